@@ -1,0 +1,51 @@
+//! `churnguard uninstall`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::{ClusterArgs, print};
+use crate::cluster::error::{ApiError, timely};
+use crate::cluster::registration;
+use crate::guards::Phase;
+use crate::names::INSTALL;
+use crate::server::webhook::TIMEOUT_SECONDS;
+
+/// Remove the webhook registrations, then apply every held rollout
+///
+/// Run it before removing the Deployment. `helm uninstall` runs it by itself.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  churnguard uninstall && kubectl delete -k manifests/kustomize/production")]
+pub struct Uninstall {
+    /// Look only at this config's workload kinds [default: every kind that could be one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl Uninstall {
+    pub async fn run(self) -> anyhow::Result<u8> {
+        let client = self.cluster.connect().await?;
+        let mut was_registered = false;
+        // `/validate` goes first, since alone it is the stricter install.
+        for phase in [Phase::Validate, Phase::Mutate] {
+            let collection = registration::collection(&client, phase);
+            match timely(collection.api::<false>("").delete(INSTALL, &Default::default())).await {
+                Err(ApiError::NotFound) => continue,
+                other => other
+                    .with_context(|| format!("cannot delete the {}", collection.resource.kind))?,
+            };
+            was_registered = true;
+            print(&format!("deleted {} {INSTALL}\n", collection.resource.kind))?;
+        }
+        if was_registered {
+            // A write that is in the webhook at this moment may yet be held.
+            tokio::time::sleep(Duration::from_secs(TIMEOUT_SECONDS.into())).await;
+        }
+        super::release::release_all(&client, self.config, "").await
+    }
+}

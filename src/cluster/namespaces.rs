@@ -1,0 +1,98 @@
+//! The mode label of each namespace.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use k8s_openapi::api::core::v1::Namespace;
+use parking_lot::RwLock;
+use tokio::time::Instant;
+
+use super::api::{Collection, Metadata};
+use super::error::{ApiError, by};
+use super::trouble::Trouble;
+use super::watch::{Health, Selection, Update, Watch};
+use crate::config::Mode;
+use crate::names::MODE_LABEL;
+use crate::review::Object;
+use crate::util::text::printable;
+
+/// Reviews may name namespaces that do not exist, and each is remembered up to this many.
+const MAX_ABSENT: usize = 1_000;
+
+#[derive(Default)]
+struct Labels {
+    existing: HashMap<Box<str>, Option<Mode>>,
+    absent: foldhash::HashSet<Box<str>>,
+}
+
+pub struct Namespaces {
+    labels: Arc<RwLock<Labels>>,
+    pub watch: Watch,
+}
+
+/// Whoever sets the label wants something other than the default, so a misspelled value must not
+/// lead to enforcement.
+pub fn mode_of(namespace: &Object) -> Option<Mode> {
+    let value = namespace.labels.get(MODE_LABEL).as_str()?;
+    Mode::from_label(&value).or_else(|| {
+        let (namespace, label) = (printable(&namespace.name.text(), 63), MODE_LABEL);
+        tracing::warn!(
+            namespace,
+            label,
+            "the label is none of enforce, dry-run and off; using dry-run"
+        );
+        Some(Mode::DryRun)
+    })
+}
+
+impl Namespaces {
+    pub fn start(client: &kube::Client, trouble: Arc<Trouble>) -> Self {
+        let labels = Arc::<RwLock<Labels>>::default();
+        let shared = labels.clone();
+        let update = move |update: Update| match update {
+            Update::Put(namespace) => drop(
+                shared.write().existing.insert(namespace.name.text().into(), mode_of(namespace)),
+            ),
+            Update::Remove { name, .. } => drop(shared.write().existing.remove(name)),
+        };
+        let collection = Arc::new(Collection::of::<Namespace>(client, false));
+        Namespaces {
+            labels,
+            watch: Watch::start::<true>(collection, Selection::default(), trouble, update),
+        }
+    }
+
+    pub fn is_off(&self, name: &str) -> bool {
+        self.labels.read().existing.get(name) == Some(&Some(Mode::Off))
+    }
+
+    pub async fn mode_label(
+        &self,
+        name: &str,
+        deadline: Instant,
+    ) -> Result<Option<Mode>, ApiError> {
+        {
+            let labels = self.labels.read();
+            if let Some(label) = labels.existing.get(name) {
+                return Ok(*label);
+            }
+            if name.is_empty() || labels.absent.contains(name) {
+                return Ok(None);
+            }
+        }
+        // It may have been created a moment ago. If the watch fails, so would a request per write.
+        if let Health::Failing(error) = self.watch.health() {
+            return Err(error);
+        }
+        let found: Option<Metadata> =
+            Box::pin(by(deadline, self.watch.collection.get("", name))).await?;
+        if found.is_none() {
+            let absent = &mut self.labels.write().absent;
+            if absent.len() >= MAX_ABSENT {
+                absent.clear();
+            }
+            absent.insert(name.into());
+        }
+        Ok(found.and_then(|namespace| mode_of(&namespace.object())))
+    }
+}

@@ -1,0 +1,149 @@
+//! Tells a change of restart triggers from any other change of a pod template.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::config::{Rollouts, Trigger};
+use crate::json::{Change, Diff, Edit, Node, Path, Step};
+use crate::review::Write;
+
+pub enum TemplateChange<'a> {
+    None,
+    Triggers(Vec<TriggerChange>),
+    /// The paths are relative to the template.
+    Other(Vec<Change<'a>>),
+}
+
+impl<'a> TemplateChange<'a> {
+    pub fn of(write: &Write<'a>, template: &Path<'static>, config: &Rollouts) -> Self {
+        let (old, new) = (write.old.root, write.new.root);
+        let diff = Diff::between(old.at(template), new.at(template), |_| false);
+        if diff.is_empty() {
+            return TemplateChange::None;
+        }
+        let as_trigger = |change: &Change| {
+            let field = Path::owned(template.iter().chain(trigger_path(change, config)?));
+            Some(TriggerChange { from: value_at(old, &field), to: value_at(new, &field), field })
+        };
+        let has_both = old.at(template).exists() && new.at(template).exists();
+        match diff.changes.iter().map(as_trigger).collect() {
+            Some(changes) if has_both && !diff.is_full() => TemplateChange::Triggers(changes),
+            _ => TemplateChange::Other(diff.changes),
+        }
+    }
+}
+
+/// The annotation or env entry that the change belongs to, if that is a trigger.
+fn trigger_path<'c, 'a>(change: &'c Change<'a>, config: &Rollouts) -> Option<&'c [Step<'a>]> {
+    let both = |test: fn(Node) -> bool| {
+        [change.old, change.new].into_iter().all(|side| !side.exists() || test(side))
+    };
+    let is_env = |name: &str| {
+        config
+            .triggers
+            .iter()
+            .any(|trigger| matches!(trigger, Trigger::Env(glob) if glob.matches(name)))
+    };
+    let is_plain_entry = |entry: Node| {
+        entry.entries().all(|(key, value)| (key == "name" || key == "value") && value.is_string())
+    };
+    let path = change.path.0.as_slice();
+    match path {
+        [metadata, annotations, Step::Key(key)]
+            if metadata.is("metadata") && annotations.is("annotations") =>
+        {
+            let is_trigger = config
+                .triggers
+                .iter()
+                .any(|trigger| matches!(trigger, Trigger::Annotation(glob) if glob.matches(key)));
+            (is_trigger && both(|value| value.is_string())).then_some(path)
+        }
+        [.., env, Step::Named { name }] if env.is("env") => {
+            (is_env(name) && both(is_plain_entry)).then_some(path)
+        }
+        [.., env, Step::Named { name }, value] if env.is("env") && value.is("value") => {
+            (is_env(name) && both(|value| value.is_string())).then_some(path.split_last()?.1)
+        }
+        _ => None,
+    }
+}
+
+fn value_at(object: Node, field: &[Step]) -> Option<String> {
+    let found = object.at(field);
+    found
+        .exists()
+        .then(|| if found.is_object() { found.get("value") } else { found }.text().into_owned())
+}
+
+/// One trigger's move. `None` means that the annotation or env entry is absent.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TriggerChange {
+    pub field: Path<'static>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl TriggerChange {
+    pub fn name(&self) -> &str {
+        match self.field.last() {
+            Some(Step::Key(name) | Step::Named { name }) => name,
+            _ => "",
+        }
+    }
+
+    /// A stored state is not trusted to name just any field.
+    pub fn is_well_formed(&self) -> bool {
+        let is_inside = self.field.len() <= 48
+            && self
+                .field
+                .first()
+                .and_then(Step::key)
+                .is_some_and(|top| top != "metadata" && top != "status");
+        is_inside
+            && match self.field.0.as_slice() {
+                [.., metadata, annotations, Step::Key(_)] => {
+                    metadata.is("metadata") && annotations.is("annotations")
+                }
+                [.., env, Step::Named { .. }] => env.is("env"),
+                _ => false,
+            }
+    }
+
+    /// Whether the object still has the value that this change starts from, in the same container.
+    pub fn applies_to(&self, object: Node) -> bool {
+        let holder = self.field.get(..self.field.len().saturating_sub(2)).unwrap_or_default();
+        let is_env = matches!(self.field.last(), Some(Step::Named { .. }));
+        value_at(object, &self.field) == self.from
+            && !object.at(&self.field).get("valueFrom").exists()
+            && (!is_env || object.at(holder).exists())
+    }
+
+    pub fn apply(&self) -> Edit {
+        let field = self.field.clone();
+        match (&self.to, self.field.last()) {
+            (None, _) => Edit::remove(field),
+            (Some(value), Some(Step::Named { name })) => {
+                Edit { path: field, value: Some(json!({"name": name, "value": value}).to_string()) }
+            }
+            (Some(value), _) => Edit::set_text(field, value),
+        }
+    }
+
+    /// Undoes the change, along with any map or list that came or went with it.
+    pub fn revert(&self, mut old: Node, mut new: Node) -> Edit {
+        let mut path = Path::default();
+        for step in self.field.iter() {
+            let (before, after) = (old.child(step), new.child(step));
+            // An entry that is put back must have its old place, so the list goes back whole.
+            if step.key().is_none() && !after.exists() {
+                break;
+            }
+            path.0.push(step.clone());
+            (old, new) = (before, after);
+            if !old.exists() || !new.exists() {
+                break;
+            }
+        }
+        Edit::copy(path, old)
+    }
+}

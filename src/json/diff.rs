@@ -1,0 +1,166 @@
+//! Which fields differ between two values.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
+
+use super::{Node, Path, Step};
+
+/// Below this depth a subtree counts as one field, which bounds the recursion.
+const MAX_DEPTH: usize = 48;
+/// No caller needs more than this to see that a write is large.
+const MAX_CHANGES: usize = 512;
+
+#[derive(Debug)]
+pub struct Change<'a> {
+    pub path: Path<'a>,
+    pub old: Node<'a>,
+    pub new: Node<'a>,
+    /// The field is a list whose items changed places.
+    pub reordered: bool,
+}
+
+#[derive(Debug)]
+pub struct Diff<'a> {
+    pub changes: Vec<Change<'a>>,
+    limit: usize,
+    path: Vec<Step<'a>>,
+}
+
+impl<'a> Diff<'a> {
+    /// The changed fields, leaving out the subtrees for which `skip` is true.
+    pub fn between(old: Node<'a>, new: Node<'a>, skip: impl Fn(&[Step]) -> bool) -> Self {
+        let mut diff = Diff { changes: Vec::new(), limit: MAX_CHANGES, path: Vec::new() };
+        diff.walk(old, new, &skip);
+        diff
+    }
+
+    pub(super) fn any(old: Node<'a>, new: Node<'a>) -> bool {
+        let mut diff = Diff { changes: Vec::new(), limit: 1, path: Vec::new() };
+        diff.walk(old, new, &|_| false);
+        !diff.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// There may be more changes than are listed.
+    pub fn is_full(&self) -> bool {
+        self.changes.len() >= self.limit
+    }
+
+    fn walk(&mut self, old: Node<'a>, new: Node<'a>, skip: &dyn Fn(&[Step]) -> bool) {
+        if self.is_full() || old.raw() == new.raw() || skip(&self.path) {
+            return;
+        }
+        let both = |is: fn(Node<'a>) -> bool| [old, new].iter().all(|n| is(*n) || !n.exists());
+        // A list item that comes or goes is one change, not one for each of its fields.
+        let is_item = matches!(self.path.last(), Some(Step::Index(_) | Step::Named { .. }));
+        let whole = self.path.len() >= MAX_DEPTH || (is_item && old.exists() != new.exists());
+        if whole || !(both(Node::is_object) || both(Node::is_array)) {
+            let respelled = old.is_string() && old.as_str() == new.as_str();
+            if !respelled {
+                self.record(old, new, false);
+            }
+            return;
+        }
+        if old.is_array() && is_permutation(old, new) {
+            return self.record(old, new, true);
+        }
+        let moved = differing_children(old, new, |step, old, new| {
+            self.path.push(step);
+            self.walk(old, new, skip);
+            self.path.pop();
+        });
+        if moved && !self.is_full() {
+            self.record(old, new, true);
+        }
+    }
+
+    fn record(&mut self, old: Node<'a>, new: Node<'a>, reordered: bool) {
+        self.changes.push(Change { path: Path(self.path.clone()), old, new, reordered });
+    }
+}
+
+/// Whether two lists hold the same items in another order.
+fn is_permutation(old: Node, new: Node) -> bool {
+    if old.raw().len() != new.raw().len() {
+        return false;
+    }
+    let sum = |list: Node| {
+        list.items().fold(0u64, |sum, item| sum.wrapping_add(crate::util::digest(item.raw())))
+    };
+    sum(old) == sum(new) && old.items().zip(new.items()).any(|(a, b)| a.raw() != b.raw())
+}
+
+/// Calls `visit` for each pair of children whose text differs. Map entries pair by key, list items
+/// by `name` where each has its own, and otherwise by position. Returns whether named items changed
+/// places. The cost is linear.
+pub fn differing_children<'a>(
+    old: Node<'a>,
+    new: Node<'a>,
+    mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
+) -> bool {
+    if old.is_object() || new.is_object() {
+        pair(old.entries(), new.entries(), |key, old, new| visit(Step::Key(key), old, new));
+        return false;
+    }
+    if let (Some(old), Some(new)) = (named_items(old), named_items(new)) {
+        let visit = |name, old, new| visit(Step::Named { name }, old, new);
+        return pair(old.into_iter(), new.into_iter(), visit);
+    }
+    let (mut olds, mut news) = (old.items(), new.items());
+    for index in 0.. {
+        let (old, new) = match (olds.next(), news.next()) {
+            (None, None) => break,
+            (old, new) => (old.unwrap_or_default(), new.unwrap_or_default()),
+        };
+        if old.raw() != new.raw() {
+            visit(Step::Index(index), old, new);
+        }
+    }
+    false
+}
+
+fn named_items(list: Node<'_>) -> Option<Vec<(Cow<'_, str>, Node<'_>)>> {
+    let named = list.items().map(|item| Some((item.get("name").as_str()?, item)));
+    let items: Vec<_> = named.collect::<Option<_>>()?;
+    let is_unique = items.len() < 2
+        || items.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() == items.len();
+    is_unique.then_some(items)
+}
+
+fn pair<'a, I: Iterator<Item = (Cow<'a, str>, Node<'a>)>>(
+    old: I,
+    new: I,
+    mut visit: impl FnMut(Cow<'a, str>, Node<'a>, Node<'a>),
+) -> bool {
+    let (mut old, mut new) = (old.peekable(), new.peekable());
+    // Both sides nearly always list the same keys in the same order, which needs no table.
+    while let Some((old_key, _)) = old.peek()
+        && let Some((key, after)) = new.next_if(|(new_key, _)| new_key == old_key)
+        && let Some((_, before)) = old.next()
+    {
+        if before.raw() != after.raw() {
+            visit(key, before, after);
+        }
+    }
+    let mut unmatched = HashMap::new();
+    unmatched.extend(old.enumerate().map(|(position, (key, node))| (key, (position, node))));
+    let (mut moved, mut latest) = (false, 0);
+    for (key, after) in new {
+        let (position, before) = unmatched.remove(&key).unwrap_or((latest, Node::default()));
+        moved |= position < latest;
+        latest = position;
+        if before.raw() != after.raw() {
+            visit(key, before, after);
+        }
+    }
+    let mut removed: Vec<_> = unmatched.into_iter().collect();
+    removed.sort_unstable_by_key(|(_, (position, _))| *position);
+    for (key, (_, before)) in removed {
+        visit(key, before, Node::default());
+    }
+    moved
+}

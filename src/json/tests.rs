@@ -1,0 +1,116 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::scan::SyntaxError;
+use super::*;
+use crate::testing::{document, seeded};
+
+fn read_back(node: Node) -> Value {
+    if node.is_object() {
+        node.entries().map(|(key, value)| (key.into_owned(), read_back(value))).collect()
+    } else if node.is_array() {
+        node.items().map(read_back).collect()
+    } else {
+        node.as_str().map_or_else(|| node.raw().parse().unwrap(), Value::from)
+    }
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let text = "[a-c~/\"\\\\\n é😀!#\\[\\]]{0,12}";
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        (-999..999).prop_map(|n| Value::from(f64::from(n) / 8.0)),
+        text.prop_map(Value::from),
+    ];
+    leaf.prop_recursive(5, 40, 5, |inner| {
+        let key = "name|[a-c~/\"]{0,2}";
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+            prop::collection::vec((key, inner), 0..5).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+fn any_edit() -> impl Strategy<Value = Edit> {
+    let step = prop_oneof![
+        3 => "[a-c~/]{0,1}".prop_map(|key| Step::Key(key.into())),
+        1 => (0..3usize).prop_map(Step::Index),
+        1 => "[a-c]{0,1}".prop_map(|name| Step::Named { name: name.into() }),
+    ];
+    (prop::collection::vec(step, 1..4), prop::option::of(any_json()))
+        .prop_map(|(path, value)| Edit { path: Path(path), value: value.map(|v| v.to_string()) })
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn reads_what_serde_json_reads(value in any_json()) {
+        for text in [value.to_string(), format!(" {value:#}\n")] {
+            prop_assert_eq!(&read_back(Document::parse(text).unwrap().root()), &value);
+        }
+    }
+
+    #[test]
+    fn refuses_what_serde_json_refuses(
+        value in any_json(),
+        at in any::<prop::sample::Index>(),
+        cut in 0..3usize,
+        noise in "[\\[\\]{},:\"\\\\0-9eEu.+\\- \t\u{1}]{0,2}",
+    ) {
+        let mut text: Vec<char> = json!([value, value]).to_string().chars().collect();
+        let at = at.index(text.len());
+        text.splice(at..(at + cut).min(text.len()), noise.chars());
+        let text: String = text.into_iter().collect();
+        let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text);
+        prop_assert_eq!(Document::parse(text.as_str()).is_ok(), theirs.is_ok(), "{}", text);
+    }
+
+    #[test]
+    fn the_patch_makes_the_edited_text(mut value in any_json(), edits in prop::collection::vec(any_edit(), 1..5)) {
+        let edited = apply(document(&value).root(), &edits);
+        let patch: json_patch::Patch = serde_json::from_str(&format!("[{}]", edited.operations.join(","))).unwrap();
+        json_patch::patch(&mut value, &patch).unwrap();
+        prop_assert_eq!(edited.text.parse::<Value>().unwrap(), value);
+    }
+
+    #[test]
+    fn layout_is_no_difference(value in any_json()) {
+        let pretty = Document::parse(format!("{value:#}")).unwrap();
+        prop_assert!(document(&value).root().same(pretty.root()));
+    }
+}
+
+#[test]
+fn names_the_fields_that_changed() {
+    let env = |names: &[&str]| json!({"env": names.iter().map(|name| json!({"name": name})).collect::<Vec<_>>()});
+    let cases = [
+        (json!({"a": {"b": 1}}), json!({"a": {"b": 2}}), "a.b"),
+        (json!({}), json!({"a": {"x.io/y": "1"}}), "a[x.io/y]"),
+        (json!({"a": {}, "b": null}), json!({"c": []}), ""),
+        (json!({"a": [1, 2]}), json!({"a": [1, 3, 4]}), "a[1] a[2]"),
+        (json!({"a": [1, 2]}), json!({"a": [2, 1]}), "a(order)"),
+        (env(&["A", "B"]), env(&["B"]), "env[name=A]"),
+        (env(&["A", "B"]), env(&["B", "A"]), "env(order)"),
+        (env(&["A", "B"]), env(&["B", "C", "A"]), "env[name=C] env(order)"),
+        (env(&["A", "A"]), env(&["A", "B"]), "env[1].name"),
+    ];
+    for (old, new, expected) in cases {
+        let (old, new) = (document(&old), document(&new));
+        let diff = Diff::between(old.root(), new.root(), |_| false);
+        let name = |change: &Change| {
+            format!("{}{}", change.path, if change.reordered { "(order)" } else { "" })
+        };
+        assert_eq!(diff.changes.iter().map(name).collect::<Vec<_>>().join(" "), expected);
+    }
+}
+
+#[test]
+fn accepts_the_api_servers_deepest_nesting_and_no_more() {
+    let nested = |depth: usize, leaf| "[".repeat(depth) + leaf + &"]".repeat(depth);
+    let [one, two] = ["1", "2"].map(|leaf| Document::parse(nested(10_003, leaf)).unwrap());
+    assert!(!one.root().same(two.root()));
+    assert_eq!(Document::parse(nested(20_000, "1")).unwrap_err(), SyntaxError::TooDeep);
+}

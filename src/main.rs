@@ -1,0 +1,5 @@
+//! The `churnguard` program.
+
+fn main() -> std::process::ExitCode {
+    churnguard::run()
+}

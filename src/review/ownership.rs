@@ -1,0 +1,266 @@
+//! Reads and repairs `managedFields`.
+//!
+//! The API server works out ownership before it calls a webhook. When a guard undoes part of a
+//! write, the ownership that moved with that part must move back, or the write is still stored and
+//! the loop goes on.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::Object;
+use crate::json::{Document, Node, Step, differing_children, quote};
+use crate::names;
+
+/// No guard edits deeper than this, and it bounds the recursion.
+const MAX_DEPTH: usize = 64;
+
+/// The entries that own `path`, or own something in the first list on the way to it.
+fn owners<'a>(object: &Object<'a>, path: &[Step]) -> impl Iterator<Item = Node<'a>> {
+    object.managed_fields.items().filter(move |entry| {
+        let mut fields = entry.get("fieldsV1");
+        for (depth, key) in path.iter().map_while(Step::key).enumerate() {
+            // An atomic map is owned whole. Annotations and labels never are.
+            if depth > 0 && is_leaf(fields) {
+                return !path.iter().take(depth).any(|step| step.is("metadata"));
+            }
+            let child = fields.entries().find(|(name, _)| name.strip_prefix("f:") == Some(key));
+            fields = child.map(|(_, child)| child).unwrap_or_default();
+        }
+        fields.exists()
+    })
+}
+
+pub fn is_owned(object: &Object, path: &[Step]) -> bool {
+    owners(object, path).next().is_some()
+}
+
+pub fn latest_owner<'a>(object: &Object<'a>, path: &[Step]) -> Option<Cow<'a, str>> {
+    owners(object, path).max_by_key(|entry| entry.get("time").raw())?.get("manager").as_str()
+}
+
+/// The `managedFields` for `kept`, which is what the guards made of `sent`. `None` if those of
+/// `sent` are right as they are.
+pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Option<String> {
+    repair(stored, sent, &Touched::between(stored.root, sent.root, kept.root, 0))
+}
+
+/// The `managedFields` that leave every field of a release with its former owner. `latest` is the
+/// released object or a later version of it.
+pub fn after_release(stored: &Object, released: &Object, latest: &Object) -> Option<String> {
+    let mut touched = Touched::between(stored.root, released.root, stored.root, 0);
+    touched.forget_removals();
+    repair(stored, latest, &touched)
+}
+
+/// The fields that the guards touched, keyed as `fieldsV1` keys them.
+#[derive(Debug)]
+struct Touched {
+    /// The field is as it was before the write.
+    is_undone: bool,
+    was_stored: bool,
+    was_sent: bool,
+    /// Empty for a field that is judged whole.
+    children: HashMap<String, Touched>,
+}
+
+impl Touched {
+    fn between(stored: Node, sent: Node, kept: Node, depth: usize) -> Self {
+        let mut children = HashMap::default();
+        let mut is_undone = true;
+        if depth < MAX_DEPTH {
+            let mut stored_children = None;
+            differing_children(sent, kept, |step, sent, kept| {
+                let Some(key) = fields_key(&step).filter(|_| !step.is("managedFields")) else {
+                    return;
+                };
+                let stored =
+                    stored_children.get_or_insert_with(|| children_of(stored)).get(&step).copied();
+                let child = if step.key().is_some_and(names::is_state_key) {
+                    Touched {
+                        is_undone: true,
+                        was_stored: false,
+                        was_sent: true,
+                        children: HashMap::default(),
+                    }
+                } else {
+                    Touched::between(stored.unwrap_or_default(), sent, kept, depth + 1)
+                };
+                is_undone &= child.is_undone;
+                children.insert(key, child);
+            });
+        }
+        let is_undone = is_undone && depth > 0 && kept.same(stored);
+        Touched { is_undone, was_stored: stored.exists(), was_sent: sent.exists(), children }
+    }
+
+    fn undoes(&self, path: &[Step]) -> bool {
+        let mut keys = path.iter().map_while(fields_key);
+        keys.try_fold(self, |touched, key| touched.children.get(&key))
+            .is_some_and(|touched| touched.is_undone)
+    }
+
+    fn forget_removals(&mut self) {
+        self.children.retain(|_, child| child.was_sent);
+        self.children.values_mut().for_each(Touched::forget_removals);
+    }
+
+    /// One manager's fields at this level, given what it owned `before` and `after` the write.
+    fn merge<'a>(&self, before: Node<'a>, after: Node<'a>) -> Option<Cow<'a, str>> {
+        let whole = |fields: Node<'a>| fields.exists().then_some(Cow::Borrowed(fields.raw()));
+        if self.is_undone && !self.was_stored {
+            return None;
+        }
+        if self.children.is_empty() || !(before.exists() || after.exists()) {
+            return whole(if self.is_undone { before } else { after });
+        }
+        let is_member = |fields: Node| is_leaf(fields) || fields.get(".").exists();
+        let is_member = if self.is_undone {
+            is_member(before) || (self.was_sent && after.get(".").exists())
+        } else {
+            is_member(after) || (is_member(before) && !self.was_sent)
+        };
+        let mut pairs: BTreeMap<Cow<str>, [Node; 2]> = BTreeMap::new();
+        for (key, fields) in before.entries().filter(|(key, _)| self.children.contains_key(&**key))
+        {
+            pairs.entry(key).or_default()[0] = fields;
+        }
+        for (key, fields) in after.entries().filter(|(key, _)| key != ".") {
+            pairs.entry(key).or_default()[1] = fields;
+        }
+        let mut members = String::new();
+        for (key, [before, after]) in pairs {
+            let merged = self
+                .children
+                .get(&*key)
+                .map_or_else(|| whole(after), |child| child.merge(before, after));
+            if let Some(merged) = merged {
+                members.extend([",", &quote(&key), ":", &merged]);
+            }
+        }
+        match (members.strip_prefix(','), is_member) {
+            (None, false) => None,
+            (None, true) => Some("{}".into()),
+            (Some(members), false) => Some(format!("{{{members}}}").into()),
+            (Some(members), true) => Some(format!("{{\".\":{{}},{members}}}").into()),
+        }
+    }
+}
+
+fn fields_key(step: &Step) -> Option<String> {
+    match step {
+        Step::Key(key) => Some(format!("f:{key}")),
+        Step::Named { name } => Some(format!("k:{{\"name\":{}}}", quote(name))),
+        Step::Index(_) => None,
+    }
+}
+
+fn is_leaf(fields: Node) -> bool {
+    fields.is_object() && fields.entries().next().is_none()
+}
+
+fn children_of(node: Node<'_>) -> HashMap<Step<'_>, Node<'_>> {
+    let items = node
+        .items()
+        .filter_map(|item| Some((Step::Named { name: item.get("name").as_str()? }, item)));
+    node.entries().map(|(key, value)| (Step::Key(key), value)).chain(items).collect()
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry<'a> {
+    node: Node<'a>,
+    fields: Node<'a>,
+    /// Operation, time, manager, API version and subresource: the API server's sort order.
+    order: [&'a str; 5],
+}
+
+impl<'a> Entry<'a> {
+    fn all(object: &Object<'a>) -> impl Iterator<Item = Entry<'a>> {
+        object.managed_fields.items().map(|node| {
+            let [fields, order @ ..] = node.pick([
+                "fieldsV1",
+                "operation",
+                "time",
+                "manager",
+                "apiVersion",
+                "subresource",
+            ]);
+            Entry { node, fields, order: order.map(|part| part.raw().trim_matches('"')) }
+        })
+    }
+
+    fn identity(&self) -> [&'a str; 4] {
+        let [operation, _, manager, api_version, subresource] = self.order;
+        [operation, manager, if operation == "Apply" { "" } else { api_version }, subresource]
+    }
+
+    fn has_fields(&self, text: &str) -> bool {
+        self.fields.raw() == text
+            || (self.fields.raw().len() == text.len()
+                && Document::parse(text).is_ok_and(|other| same_set(self.fields, other.root(), 0)))
+    }
+
+    fn with_fields(&self, text: &str) -> Cow<'a, str> {
+        if self.fields.raw() == text {
+            return self.node.raw().into();
+        }
+        let others = self.node.entries().filter(|(key, _)| key != "fieldsV1");
+        let others: String =
+            others.map(|(key, value)| format!("{}:{},", quote(&key), value.raw())).collect();
+        format!("{{{others}\"fieldsV1\":{text}}}").into()
+    }
+}
+
+/// [`Node::same`] will not do, since here an empty map is a member.
+fn same_set(one: Node, other: Node, depth: usize) -> bool {
+    let mut same = depth < MAX_DEPTH && one.exists() == other.exists();
+    if same {
+        differing_children(one, other, |_, one, other| {
+            same = same && same_set(one, other, depth + 1)
+        });
+    }
+    same
+}
+
+fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Option<String> {
+    if touched.children.is_empty() {
+        return None;
+    }
+    let mut pairs: BTreeMap<[&str; 4], [Entry; 2]> = BTreeMap::new();
+    Entry::all(stored).for_each(|entry| pairs.entry(entry.identity()).or_default()[0] = entry);
+    Entry::all(sent).for_each(|entry| pairs.entry(entry.identity()).or_default()[1] = entry);
+
+    let mut entries = Vec::new();
+    let (mut is_as_sent, mut is_as_stored) = (true, true);
+    for [before, after] in pairs.into_values() {
+        let Some(fields) =
+            touched.merge(before.fields, after.fields).filter(|fields| fields != "{}")
+        else {
+            is_as_sent &= !after.node.exists();
+            is_as_stored &= !before.node.exists();
+            continue;
+        };
+        let (same_as_stored, same_as_sent) =
+            (before.has_fields(&fields), after.has_fields(&fields));
+        is_as_sent &= same_as_sent;
+        is_as_stored &= same_as_stored;
+        let basis = if after.node.exists() { after } else { before };
+        entries.push((
+            basis.order,
+            if same_as_sent { after.node.raw().into() } else { basis.with_fields(&fields) },
+        ));
+    }
+    // The old times too, where nothing else is left of the write.
+    let is_all_undone =
+        || sent.changes_from(stored).changes.iter().all(|change| touched.undoes(&change.path));
+    if is_as_stored && stored.managed_fields.exists() && is_all_undone() {
+        let stored = stored.managed_fields.raw();
+        return (stored != sent.managed_fields.raw()).then(|| stored.to_owned());
+    }
+    if is_as_sent {
+        return None;
+    }
+    entries.sort();
+    Some(format!("[{}]", entries.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(",")))
+}

@@ -1,0 +1,36 @@
+//! A token bucket.
+
+use super::{Span, Time};
+
+/// The rate and capacity are arguments rather than fields, since a reload can change them.
+#[derive(Clone, Copy, Debug)]
+pub struct Bucket {
+    tokens: f64,
+    filled: Time,
+}
+
+impl Bucket {
+    pub fn full(now: Time) -> Self {
+        Bucket { tokens: f64::INFINITY, filled: now }
+    }
+
+    pub fn empty(now: Time) -> Self {
+        Bucket { tokens: 0.0, filled: now }
+    }
+
+    pub fn refill(&mut self, per_second: f64, capacity: f64, now: Time) {
+        self.tokens = (self.tokens + (now - self.filled).as_secs_f64() * per_second).min(capacity);
+        self.filled = now;
+    }
+
+    /// Takes a token, or says how long it is until there is one.
+    pub fn take(&mut self, per_second: f64, capacity: f64, now: Time) -> Result<(), Span> {
+        self.refill(per_second, capacity, now);
+        // Refills are sums of floats, and may fall short of a whole token by a rounding error.
+        if self.tokens < 1.0 - 1e-9 {
+            return Err(Span::from_secs_f64((1.0 - self.tokens) / per_second));
+        }
+        self.tokens -= 1.0;
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Keeps users' text harmless in warnings, logs and terminals.
+
+use std::fmt::Display;
+
+/// Escapes whatever could move a cursor, break a line or reverse the text, and cuts it to `limit`
+/// bytes.
+pub fn printable(text: &str, limit: usize) -> String {
+    const ELLIPSIS: &str = "...";
+    let mut safe = String::with_capacity(text.len().min(limit));
+    for character in text.chars() {
+        let is_layout = matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || is_layout {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+        if safe.len() > limit {
+            safe.truncate(safe.floor_char_boundary(limit.saturating_sub(ELLIPSIS.len())));
+            return safe + ELLIPSIS;
+        }
+    }
+    safe
+}
+
+/// `a, b, c and 4 more`.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `1 error`, `2 errors`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Aligned columns, as kubectl prints them.
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = std::iter::once(header.map(str::to_owned))
+        .chain(rows.map(|row| row.map(|cell| printable(&cell, 400))))
+        .collect();
+    let mut widths = [0; N];
+    for row in &rows {
+        widths
+            .iter_mut()
+            .zip(row)
+            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+    }
+    let line = |row: &[String; N]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        cells.trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_controls_and_cuts_between_characters() {
+        assert_eq!(printable("a\n\u{1b}[2J\u{202e}é", 99), r"a\n\u{1b}[2J\u{202e}é");
+        assert_eq!(printable("ééééé", 8), "éé...");
+    }
+}
