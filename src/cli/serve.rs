@@ -36,10 +36,10 @@ const MAX_THREADS: usize = 4;
   churnguard serve --mode dry-run --kubeconfig staging.yaml --register-url https://guard.example.com:8443")]
 pub struct Serve {
     /// Where to serve /mutate and /validate, over TLS
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443", value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = ":8443", value_parser = address)]
     listen: SocketAddr,
     /// Where to serve /healthz, /readyz, /metrics and /loops, over plain HTTP
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = address)]
     admin_listen: SocketAddr,
     /// The config file, reloaded on change [default: the built-in defaults]
     #[arg(long, value_name = "FILE")]
@@ -85,9 +85,10 @@ pub struct Serve {
     log_level: tracing::Level,
 }
 
-/// Also takes `:8443` and `localhost:8443`.
+/// Also takes `localhost:8443`, and `:8443` for every address of both IP families.
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let any = || if std::net::UdpSocket::bind("[::]:0").is_ok() { "[::]" } else { "0.0.0.0" };
+    let whole = if text.starts_with(':') { format!("{}{text}", any()) } else { text.to_owned() };
     let mut found: Vec<_> = whole
         .to_socket_addrs()
         .map_err(|error| format!("{error}; write it as 0.0.0.0:8443"))?

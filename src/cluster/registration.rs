@@ -50,7 +50,7 @@ impl Registration<'_> {
                 .map_or_else(|| kind.guessed_plural(), |served| served.resource.plural.clone());
             let name =
                 format!("{plural}.{}", if kind.group.is_empty() { "core" } else { &kind.group });
-            let rule = json!({"apiGroups": [kind.group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [plural]});
+            let rule = json!({"apiGroups": [kind.group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [plural], "scope": "*"});
             webhooks.push(self.webhook(
                 phase,
                 &name,
@@ -58,7 +58,7 @@ impl Registration<'_> {
                 vec![rule],
             ));
             let resources = [format!("{plural}/status"), format!("{plural}/scale")];
-            subresource_rules.push(json!({"apiGroups": [kind.group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": resources}));
+            subresource_rules.push(json!({"apiGroups": [kind.group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": resources, "scope": "*"}));
         }
         if phase == Phase::Validate {
             webhooks.push(self.webhook(

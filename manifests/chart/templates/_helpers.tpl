@@ -1,0 +1,72 @@
+{{/* Names are fixed, since a cluster has one churnguard and the program looks for them. */}}
+{{- define "churnguard.selector" -}}
+app.kubernetes.io/name: churnguard
+app.kubernetes.io/component: webhook
+{{- end }}
+
+{{- define "churnguard.metadata" -}}
+name: churnguard
+labels:
+  {{- include "churnguard.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "churnguard.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{- define "churnguard.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+enableServiceLinks: false
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* There is no discovery here, so the plural is a guess unless `resource` gives it. */}}
+{{- define "churnguard.plural" -}}
+{{- $name := lower .kind }}
+{{- if .resource }}{{ .resource }}
+{{- else if eq $name "endpoints" }}{{ $name }}
+{{- else if regexMatch "(s|x|z|ch|sh)$" $name }}{{ $name }}es
+{{- else if regexMatch "[^aeiou]y$" $name }}{{ trimSuffix "y" $name }}ies
+{{- else }}{{ $name }}s
+{{- end }}
+{{- end }}
+
+{{/* The built-in kinds with `config.resources` laid over them, as a JSON list. */}}
+{{- define "churnguard.kinds" -}}
+{{- $order := list }}
+{{- $byId := dict }}
+{{- range concat (.Files.Get "built-in.yaml" | fromYamlArray) (.Values.config.resources | default list) }}
+  {{- $id := printf "%s/%s" (.group | default "") .kind }}
+  {{- $order = append $order $id }}
+  {{- $kind := get $byId $id | default (dict "group" "" "enabled" true) }}
+  {{- range $key, $value := . }}{{ $_ := set $kind $key $value }}{{ end }}
+  {{- $_ := set $byId $id $kind }}
+{{- end }}
+{{- $kinds := list }}
+{{- range uniq $order }}
+  {{- $kind := get $byId . }}
+  {{- $_ := set $kind "resource" (include "churnguard.plural" $kind) }}
+  {{- if $kind.enabled }}{{ $kinds = append $kinds $kind }}{{ end }}
+{{- end }}
+{{- toJson $kinds }}
+{{- end }}
+
+{{- define "churnguard.rule" -}}
+- apiGroups: [{{ .group | default "" | quote }}]
+  resources: [{{ include "churnguard.plural" . }}]
+{{- end }}

@@ -1,0 +1,116 @@
+{{- $certificate := .Values.certificate -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+data:
+  config.yaml: |
+    {{- toYaml (merge (deepCopy .Values.config) (dict "version" 1)) | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "churnguard.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "churnguard.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: churnguard
+      terminationGracePeriodSeconds: 30
+      {{- include "churnguard.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "churnguard.selector" $ | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: churnguard
+          {{- include "churnguard.image" . | nindent 10 }}
+          args:
+            - serve
+            - --listen=:8443
+            - --admin-listen=:8080
+            - --namespace={{ .Release.Namespace }}
+            - --config=/etc/churnguard/config.yaml
+            {{- if .Values.validatingOnly }}
+            - --validating-only
+            {{- end }}
+            {{- if $certificate.secretName }}
+            - --tls-cert=/etc/churnguard/tls.crt
+            - --tls-key=/etc/churnguard/tls.key
+            {{- end }}
+            {{- if $certificate.clientCAConfigMap }}
+            - --client-ca=/etc/churnguard/client-ca.crt
+            {{- end }}
+            {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/churnguard, readOnly: true}
+      volumes:
+        - name: config
+          {{- if not (or $certificate.secretName $certificate.clientCAConfigMap .Values.parentKubeconfigs) }}
+          configMap: {name: churnguard}
+          {{- else }}
+          projected:
+            sources:
+              - configMap: {name: churnguard}
+              {{- with $certificate.secretName }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+              {{- end }}
+              {{- with $certificate.clientCAConfigMap }}
+              - configMap:
+                  name: {{ quote . }}
+                  items: [{key: ca.crt, path: client-ca.crt}]
+              {{- end }}
+              {{- range .Values.parentKubeconfigs }}
+              - secret:
+                  name: {{ quote .secretName }}
+                  optional: true
+                  items: [{key: {{ .key | default "kubeconfig" | quote }}, path: {{ quote .name }}}]
+              {{- end }}
+          {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "churnguard.selector" . | nindent 6 }}

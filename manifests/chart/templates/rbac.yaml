@@ -1,0 +1,81 @@
+{{- $ownsCertificate := not .Values.certificate.secretName -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [churnguard]
+    verbs: [get, list, watch{{ if $ownsCertificate }}, patch{{ end }}]
+  {{- range include "churnguard.kinds" . | fromJsonArray }}
+  {{- $parents := dig "orphans" "parents" list . }}
+  {{- /* `get` tells a recreate from a create that fails, which is not worth access to every Secret. */}}
+  {{- $verbs := ternary list (list "get") (and (eq .group "") (eq .kind "Secret")) }}
+  {{- if or .podTemplate (has .kind (list "VerticalPodAutoscaler" "HorizontalPodAutoscaler" "ScaledObject")) }}
+    {{- $verbs = concat $verbs (list "list" "watch") }}
+  {{- end }}
+  {{- if .podTemplate }}{{ $verbs = append $verbs "patch" }}{{ end }}
+  {{- if $parents }}{{ $verbs = concat $verbs (list "get" "list") }}{{ end }}
+  {{- if eq (dig "orphans" "action" "" .) "delete" }}{{ $verbs = append $verbs "delete" }}{{ end }}
+  {{- if $verbs }}
+  {{- include "churnguard.rule" . | nindent 2 }}
+    verbs: [{{ uniq $verbs | join ", " }}]
+  {{- end }}
+  {{- range $parents }}
+  {{- if not .kubeconfig }}
+  {{- include "churnguard.rule" . | nindent 2 }}
+    verbs: [get, list]
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- with .Values.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "churnguard.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+  {{- if $ownsCertificate }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [churnguard-tls]
+    verbs: [get, list, watch, update]
+  {{- end }}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  {{- include "churnguard.metadata" $ | nindent 2 }}
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: churnguard}
+subjects:
+  - {kind: ServiceAccount, name: churnguard, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

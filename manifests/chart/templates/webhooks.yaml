@@ -1,0 +1,62 @@
+{{- define "churnguard.webhook" }}
+{{- $leftOut := list "kube-system" .root.Release.Namespace }}
+{{- range dig "exempt" "namespaces" list .root.Values.config }}
+  {{- if not (regexMatch "[*?]" .) }}{{ $leftOut = append $leftOut . }}{{ end }}
+{{- end }}
+  - name: {{ .name }}.churnguard.dev
+    clientConfig:
+      service: {name: churnguard, namespace: {{ .root.Release.Namespace | quote }}, port: 8443, path: {{ .path }}}
+      {{- with .root.Values.certificate.caBundle }}
+      caBundle: {{ b64enc . }}
+      {{- end }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .root.Values.timeoutSeconds }}
+    failurePolicy: {{ .failurePolicy | default .root.Values.failurePolicy }}
+    {{- if eq .path "/mutate" }}
+    reinvocationPolicy: IfNeeded
+    {{- end }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ $leftOut | uniq | sortAlpha | toJson }}}
+        - {key: churnguard.dev/mode, operator: NotIn, values: ["off"]}
+    rules:
+{{- end }}
+
+{{- $certificate := .Values.certificate }}
+{{- if ne (empty $certificate.secretName) (empty (or $certificate.certManagerCertificate $certificate.caBundle)) }}
+  {{- fail "certificate.secretName goes with certificate.certManagerCertificate or certificate.caBundle" }}
+{{- end }}
+{{- $kinds := include "churnguard.kinds" . | fromJsonArray }}
+{{- range $path := ternary (list "/validate") (list "/mutate" "/validate") .Values.validatingOnly }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ ternary "Mutating" "Validating" (eq $path "/mutate") }}WebhookConfiguration
+metadata:
+  {{- include "churnguard.metadata" $ | nindent 2 }}
+  {{- with $certificate.certManagerCertificate }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ . }}
+  {{- end }}
+webhooks:
+  {{- range $kinds }}
+  {{- /* A mutated ReplicaSet or Pod makes its controller create them without end. */}}
+  {{- if or (eq $path "/validate") (not (has (printf "%s/%s" .group .kind) (list "/Pod" "apps/ReplicaSet"))) }}
+  {{- include "churnguard.webhook" (dict "root" $ "path" $path "failurePolicy" .failurePolicy "name" (printf "%s.%s" .resource (.group | default "core"))) }}
+      {{- include "churnguard.rule" . | nindent 6 }}
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  {{- end }}
+  {{- end }}
+  {{- if eq $path "/validate" }}
+  {{- include "churnguard.webhook" (dict "root" $ "path" $path "failurePolicy" "Ignore" "name" "subresources") }}
+      {{- range $kinds }}
+      - apiGroups: [{{ .group | quote }}]
+        resources: [{{ .resource }}/status, {{ .resource }}/scale]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        scope: "*"
+      {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+image:
+  # No image is published yet. Build and push your own, and name it here.
+  repository: churnguard
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# churnguard's config file. The webhook rules and the RBAC follow its `resources`.
+config: {}
+
+replicas: 2
+
+# Register /validate alone. Nothing is ever patched: what would be restored gets 403, and what would
+# be held gets 429.
+validatingOnly: false
+# For each kind that sets no `failurePolicy` of its own in `config.resources`.
+failurePolicy: Ignore
+timeoutSeconds: 3
+
+certificate:
+  # A Secret with tls.crt and tls.key. With none, churnguard makes and rotates its own.
+  secretName: ""
+  # With a Secret, one of these two: a cert-manager Certificate in this namespace, or a CA in PEM.
+  certManagerCertificate: ""
+  caBundle: ""
+  # A ConfigMap whose ca.crt signed the API server's client certificate. No other caller is admitted.
+  clientCAConfigMap: ""
+
+# Kubeconfigs of clusters that hold orphans' parents. Each is mounted at /etc/churnguard/<name>.
+parentKubeconfigs: []
+#  - name: projects
+#    secretName: projects-kubeconfig
+#    key: kubeconfig
+
+# Further rules for the ClusterRole, such as `get` on custom resources that VPAs target.
+extraRules: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 64Mi
+  # There is no CPU limit, since throttling would slow every write in the cluster.
+  limits:
+    memory: 256Mi
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port. An empty list means anyone.
+  webhookFrom: []
+  adminFrom: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# Have `helm uninstall` unregister first, and then release every held rollout.
+uninstallHook: true
+
+extraArgs: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
