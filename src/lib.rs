@@ -2,10 +2,7 @@
 //!
 //! This crate is a program, and [`run`] is its only public item.
 
-#![cfg_attr(
-    not(test),
-    deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)
-)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing))]
 
 mod admission;
 mod audit;
@@ -14,6 +11,8 @@ mod cli;
 mod cluster;
 mod config;
 mod guards;
+#[doc(hidden)]
+pub mod internals;
 mod json;
 mod loops;
 mod names;

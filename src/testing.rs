@@ -90,18 +90,10 @@ impl Rig {
         let write = Write::from_review(review.root()).unwrap();
         let Rig { config, memory, now, can_release, .. } = self;
         let kind = config.kind(&write.group, &write.kind).unwrap();
-        let pipeline = Pipeline {
-            config,
-            kind,
-            schema: None,
-            memory,
-            can_release: *can_release,
-            is_exempt: false,
-            now: *now,
-        };
+        let pipeline =
+            Pipeline { config, kind, schema: None, memory, can_release: *can_release, is_exempt: false, now: *now };
         let judged = pipeline.run(&write, Plan::of(phase));
-        let patch: json_patch::Patch =
-            serde_json::from_str(&format!("[{}]", judged.patch.join(","))).unwrap();
+        let patch: json_patch::Patch = serde_json::from_str(&format!("[{}]", judged.patch.join(","))).unwrap();
         let mut patched = new.clone();
         json_patch::patch(&mut patched, &patch).expect("every patch applies");
         (judged.findings, patched)
@@ -110,8 +102,7 @@ impl Rig {
     /// Sends a whole object through both webhooks, and stores it unless it is refused. Every such
     /// write also checks that a second pass changes nothing and that `/validate` accepts the result.
     pub fn put(&mut self, mut new: Value) -> Vec<Finding> {
-        let refuses =
-            |findings: &[Finding]| findings.iter().any(|finding| finding.action.refuses());
+        let refuses = |findings: &[Finding]| findings.iter().any(|finding| finding.action.refuses());
         let mut findings = Vec::new();
         if !self.is_validating_only {
             (findings, new) = self.call(&new, Phase::Mutate);
@@ -123,19 +114,15 @@ impl Rig {
             findings.retain(|finding| finding.action != Action::Warn);
         }
         let (validated, _) = self.call(&new, Phase::Validate);
-        let is_own_verdict = |finding: &Finding| {
-            !finding.action.refuses() || finding.rule == crate::guards::Rule::TemplateChurn
-        };
+        let is_own_verdict =
+            |finding: &Finding| !finding.action.refuses() || finding.rule == crate::guards::Rule::TemplateChurn;
         assert!(
             self.is_validating_only || validated.iter().all(is_own_verdict),
             "/validate refused what /mutate made: {validated:?}"
         );
         if !refuses(&validated) && !document(&new).root().same(document(&self.stored).root()) {
             let next = self.stored["metadata"]["generation"].as_i64().unwrap_or(0) + 1;
-            self.stored = merged(
-                &new,
-                json!({"metadata": {"resourceVersion": next.to_string(), "generation": next}}),
-            );
+            self.stored = merged(&new, json!({"metadata": {"resourceVersion": next.to_string(), "generation": next}}));
         }
         findings.extend(validated);
         findings

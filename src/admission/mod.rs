@@ -34,36 +34,22 @@ impl Admission {
         self.contain_panic(write, self.judge(write, phase, deadline)).await
     }
 
-    async fn contain_panic(
-        &self,
-        write: &Write<'_>,
-        judging: impl Future<Output = Response>,
-    ) -> Response {
+    async fn contain_panic(&self, write: &Write<'_>, judging: impl Future<Output = Response>) -> Response {
         AssertUnwindSafe(judging).catch_unwind().await.unwrap_or_else(|_| {
             let finding = Finding::undecided(
                 Rule::NotChecked,
                 Uncertainty::Panic,
                 "a guard failed, which is a bug in churnguard",
             );
-            let verdict =
-                verdict::decide(write, Phase::Validate, Mode::Enforce, vec![finding], Vec::new());
-            record::actions(
-                &self.replica,
-                write,
-                None,
-                Mode::Enforce,
-                &verdict.reported,
-                Time::now(),
-            );
+            let verdict = verdict::decide(write, Phase::Validate, Mode::Enforce, vec![finding], Vec::new());
+            record::actions(&self.replica, write, None, Mode::Enforce, &verdict.reported, Time::now());
             verdict.response
         })
     }
 
     async fn judge(&self, write: &Write<'_>, phase: Phase, deadline: Instant) -> Response {
         let config = self.replica.config();
-        if write.operation == Operation::Other
-            || self.replica.exempts_namespace(&config, &write.namespace)
-        {
+        if write.operation == Operation::Other || self.replica.exempts_namespace(&config, &write.namespace) {
             return Response::default();
         }
         let label = match &self.cluster {
@@ -77,8 +63,7 @@ impl Admission {
         }
 
         let now = Time::now();
-        let is_guarded =
-            write.subresource.is_empty() && !write.new.is_deleting() && !write.old.is_deleting();
+        let is_guarded = write.subresource.is_empty() && !write.new.is_deleting() && !write.old.is_deleting();
         let kind = config.kind(&write.group, &write.kind).filter(|_| is_guarded);
         let (mut findings, patch) = match kind {
             Some(kind) => self.run_guards(write, &config, kind, (phase, mode), deadline).await,
@@ -118,29 +103,20 @@ impl Admission {
                 kind,
                 schema: schema.as_deref(),
                 memory: &self.replica.memory,
-                can_release: !self.is_validating_only
-                    && cluster.is_some_and(|cluster| cluster.can_release(kind)),
+                can_release: !self.is_validating_only && cluster.is_some_and(|cluster| cluster.can_release(kind)),
                 is_exempt,
                 now: Time::now(),
             };
             let judged = pipeline.run(write, self.plan(phase, mode));
             (findings, patch) = (judged.findings, judged.patch);
             // Dry-run mode keeps no state on objects, so `/validate` stands in for `/mutate`.
-            if mode == Mode::DryRun
-                && pipeline.can_release
-                && config.rollouts.action == RolloutAction::Hold
-            {
-                let is_too_soon = |finding: &&mut Finding| {
-                    finding.rule == Rule::RestartTrigger && finding.action.refuses()
-                };
-                findings
-                    .iter_mut()
-                    .filter(is_too_soon)
-                    .for_each(|finding| finding.action = Action::Hold);
+            if mode == Mode::DryRun && pipeline.can_release && config.rollouts.action == RolloutAction::Hold {
+                let is_too_soon =
+                    |finding: &&mut Finding| finding.rule == Rule::RestartTrigger && finding.action.refuses();
+                findings.iter_mut().filter(is_too_soon).for_each(|finding| finding.action = Action::Hold);
             }
         }
-        let is_refused =
-            mode == Mode::Enforce && findings.iter().any(|finding| finding.action.refuses());
+        let is_refused = mode == Mode::Enforce && findings.iter().any(|finding| finding.action.refuses());
         if let Some(cluster) = cluster
             && phase == Phase::Validate
             && !is_exempt
@@ -155,9 +131,7 @@ impl Admission {
 
     fn plan(&self, phase: Phase, mode: Mode) -> Plan {
         match (mode, phase) {
-            (Mode::DryRun, Phase::Mutate) => {
-                Plan { stateless: Phase::Mutate, rollouts: None, learns: false }
-            }
+            (Mode::DryRun, Phase::Mutate) => Plan { stateless: Phase::Mutate, rollouts: None, learns: false },
             (Mode::DryRun, Phase::Validate) if !self.is_validating_only => {
                 Plan { stateless: Phase::Mutate, rollouts: Some(Phase::Validate), learns: true }
             }

@@ -11,8 +11,7 @@ impl Admission {
     pub(super) fn observe(&self, write: &Write, config: &Config, now: Time) {
         let replica = &self.replica;
         // A `scale` write arrives as a Scale, and only the resource says whose it is.
-        let parent =
-            (write.subresource == "scale").then(|| self.parent_of_scale(write, config)).flatten();
+        let parent = (write.subresource == "scale").then(|| self.parent_of_scale(write, config)).flatten();
         let subject = || {
             let mut subject = Subject::of(write);
             if let Some((api_version, kind)) = &parent {
@@ -28,28 +27,20 @@ impl Admission {
             cluster.ask_stored_uid(write, question);
         }
         for found in seen.started {
-            let (pattern, fields, writers) =
-                (found.pattern.name(), found.fields.join(", "), found.writers.join(", "));
+            let (pattern, fields, writers) = (found.pattern.name(), found.fields.join(", "), found.writers.join(", "));
             let Subject { kind, namespace, name, .. } = &found.subject;
             tracing::warn!(pattern, kind, namespace, name, fields, writers, "found a loop");
             let on = if fields.is_empty() { String::new() } else { format!(" on {fields}") };
-            let note = format!(
-                "A {pattern} loop{on}, written by {writers}. {}",
-                found.pattern.likely_fix()
-            );
+            let note = format!("A {pattern} loop{on}, written by {writers}. {}", found.pattern.likely_fix());
             replica.events.publish(&found.subject, Reason::LoopDetected, pattern, note, now);
         }
     }
 
     fn parent_of_scale(&self, write: &Write, config: &Config) -> Option<(String, String)> {
-        let [group, version, plural] =
-            write.resource.pick(["group", "version", "resource"]).map(|part| part.text());
-        let discovered =
-            self.cluster.as_ref().and_then(|cluster| cluster.kind_of_plural(&group, &plural));
+        let [group, version, plural] = write.resource.pick(["group", "version", "resource"]).map(|part| part.text());
+        let discovered = self.cluster.as_ref().and_then(|cluster| cluster.kind_of_plural(&group, &plural));
         let kind = discovered.or_else(|| {
-            let is_named = |kind: &&crate::config::Kind| {
-                kind.group == group && kind.guessed_plural() == plural
-            };
+            let is_named = |kind: &&crate::config::Kind| kind.group == group && kind.guessed_plural() == plural;
             config.resources.iter().find(is_named).map(|kind| kind.kind.clone())
         })?;
         Some((crate::review::api_version(&group, &version), kind))

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use crate::config::{Config, Kind};
-use crate::guards::metadata::{self, Learner};
+use crate::guards::metadata::{self, Learner, Lessons};
 use crate::guards::{Finding, Outcome, Phase, Uncertainty, quantities, rollouts};
 use crate::json::{self, Document, Edit, Path};
 use crate::quantity::Fields;
@@ -62,35 +62,18 @@ impl Pipeline<'_> {
     pub fn run(&self, write: &Write, plan: Plan) -> Judged {
         let Pipeline { config, kind, memory, now, .. } = *self;
         let mut judged = Judged::default();
-        let is_release = kind
-            .template()
-            .is_some_and(|template| rollouts::is_release(write, template, &config.rollouts));
+        let is_release =
+            kind.template().is_some_and(|template| rollouts::is_release(write, template, &config.rollouts));
         if !self.is_exempt && !is_release {
-            let learns =
-                plan.learns && kind.metadata.learns() && !write.is_dry_run && !write.is_stale();
-            let learned =
-                if learns { memory.learner.lock().observe(write, now) } else { Vec::new() };
-            let context = metadata::Context {
-                config,
-                kind,
-                phase: plan.stateless,
-                newly_learned: &learned,
-                now,
-            };
+            let learns = plan.learns && !write.is_dry_run && !write.is_stale();
+            let lessons = if learns { memory.learner.lock().observe(write, now) } else { Lessons::default() };
+            let context = metadata::Context { config, kind, phase: plan.stateless, lessons: &lessons, now };
             judged.step(write, |write| metadata::judge(write, &context));
-            judged.step(write, |write| {
-                quantities::judge(write, &kind.quantities, self.schema, plan.stateless)
-            });
+            judged.step(write, |write| quantities::judge(write, &kind.quantities, self.schema, plan.stateless));
         }
         if let Some((template, phase)) = kind.template().zip(plan.rollouts) {
             let Pipeline { can_release, is_exempt, .. } = *self;
-            let context = rollouts::Context {
-                config: &config.rollouts,
-                template,
-                can_release,
-                is_exempt,
-                now,
-            };
+            let context = rollouts::Context { config: &config.rollouts, template, can_release, is_exempt, now };
             judged.step(write, |write| match rollouts::is_concerned(write, template) {
                 true => rollouts::judge(write, &context, phase, &memory.rollouts),
                 false => Outcome::default(),
@@ -108,9 +91,7 @@ impl Pipeline<'_> {
         };
         if let Some(owners) = owners {
             // `add` also replaces, and works where the list has gone.
-            judged.patch.push(format!(
-                r#"{{"op":"add","path":"/metadata/managedFields","value":{owners}}}"#
-            ));
+            judged.patch.push(format!(r#"{{"op":"add","path":"/metadata/managedFields","value":{owners}}}"#));
         }
         judged
     }
@@ -146,8 +127,7 @@ impl Judged {
 fn has_room(object: &Object, edits: &[Edit]) -> bool {
     let fits = |map: json::Node| {
         map.raw().len() <= ANNOTATION_BYTES
-            || map.entries().map(|(key, value)| key.len() + value.text().len()).sum::<usize>()
-                <= ANNOTATION_BYTES
+            || map.entries().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() <= ANNOTATION_BYTES
     };
     let mut maps: Vec<Path> = (edits.iter().filter(|edit| edit.value.is_some()))
         .filter_map(|edit| edit.path.split_last().map(|(_, map)| map))

@@ -10,14 +10,7 @@ use crate::telemetry::Reason;
 use crate::util::Time;
 use crate::util::text::printable;
 
-pub fn actions(
-    replica: &Replica,
-    write: &Write,
-    kind: Option<&Kind>,
-    mode: Mode,
-    findings: &[Finding],
-    now: Time,
-) {
+pub fn actions(replica: &Replica, write: &Write, kind: Option<&Kind>, mode: Mode, findings: &[Finding], now: Time) {
     if findings.is_empty() {
         return;
     }
@@ -45,13 +38,7 @@ pub fn actions(
         if write.is_dry_run {
             continue;
         }
-        replica.metrics.action(
-            rule,
-            action.name(),
-            kind.map_or("", |kind| &kind.kind),
-            namespace,
-            mode,
-        );
+        replica.metrics.action(rule, action.name(), kind.map_or("", |kind| &kind.kind), namespace, mode);
         let (guard, verb, kind) = (rule.guard(), action.name(), &subject.kind);
         tracing::info!(
             guard,
@@ -68,15 +55,12 @@ pub fn actions(
         replica.activity.lock().note(&subject, rule, verb, mode, now);
         let (reason, note) = match action {
             _ if mode != Mode::Enforce => continue,
-            Action::Restore => (
-                Reason::KeyRestored,
-                format!("Restored {fields}, which a write by {user} dropped or changed."),
-            ),
+            Action::Restore => {
+                (Reason::KeyRestored, format!("Restored {fields}, which a write by {user} dropped or changed."))
+            }
             Action::Hold => (
                 Reason::RolloutHeld,
-                format!(
-                    "Holding a change of {fields} by {user}. It lands when due, or with `churnguard release`."
-                ),
+                format!("Holding a change of {fields} by {user}. It lands when due, or with `churnguard release`."),
             ),
             _ => continue,
         };

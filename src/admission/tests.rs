@@ -17,24 +17,14 @@ fn admission(config_text: &str) -> Admission {
 }
 
 /// The responses of `/mutate` and `/validate` to a blind overwrite, each asked alone.
-async fn overwrite(
-    admission: &Admission,
-    old_extra: Value,
-    new_extra: Value,
-    request: Value,
-) -> [Response; 2] {
+async fn overwrite(admission: &Admission, old_extra: Value, new_extra: Value, request: Value) -> [Response; 2] {
     let bare = object("compute.datumapis.com/v1alpha", "WorkloadDeployment", json!({}));
-    let old = merged(
-        &merged(&bare, json!({"metadata": {"annotations": {KEY: "secret-value", CANARY: "{}"}}})),
-        old_extra,
-    );
+    let old =
+        merged(&merged(&bare, json!({"metadata": {"annotations": {KEY: "secret-value", CANARY: "{}"}}})), old_extra);
     let review = review(&old, &merged(&bare, new_extra), &request);
     let write = Write::from_review(review.root()).unwrap();
     let deadline = Instant::now() + Duration::from_secs(1);
-    [
-        admission.review(&write, Phase::Mutate, deadline).await,
-        admission.review(&write, Phase::Validate, deadline).await,
-    ]
+    [admission.review(&write, Phase::Mutate, deadline).await, admission.review(&write, Phase::Validate, deadline).await]
 }
 
 #[tokio::test]
@@ -46,13 +36,7 @@ async fn applies_the_mode_the_exemptions_and_the_promise_never_to_wedge() {
         ("", none.clone(), none.clone(), none.clone(), ["patched", "denied"]),
         ("", none.clone(), none.clone(), json!({"dryRun": true}), ["patched", "denied"]),
         (reject, none.clone(), none.clone(), none.clone(), ["denied", "denied"]),
-        (
-            reject,
-            none.clone(),
-            metadata(json!({"resourceVersion": "0"})),
-            none.clone(),
-            ["allowed", "denied"],
-        ),
+        (reject, none.clone(), metadata(json!({"resourceVersion": "0"})), none.clone(), ["allowed", "denied"]),
         (reject, metadata(json!({"finalizers": ["a"]})), none.clone(), none.clone(), passes),
         ("mode: dry-run", none.clone(), none.clone(), none.clone(), passes),
         ("exempt: {users: ['oper*']}", none.clone(), none.clone(), none.clone(), passes),
@@ -61,20 +45,12 @@ async fn applies_the_mode_the_exemptions_and_the_promise_never_to_wedge() {
         ("", none.clone(), none.clone(), json!({"namespace": "kube-system"}), passes),
         ("", none.clone(), none.clone(), json!({"subResource": "status"}), passes),
         ("", none.clone(), none.clone(), json!({"operation": "DELETE"}), passes),
-        (
-            "",
-            metadata(json!({"deletionTimestamp": "2027-01-01T00:00:00Z"})),
-            none.clone(),
-            none.clone(),
-            passes,
-        ),
+        ("", metadata(json!({"deletionTimestamp": "2027-01-01T00:00:00Z"})), none.clone(), none.clone(), passes),
     ];
     for (config, old, new, request, expected) in cases {
         let case = format!("{config} {old} {new} {request}");
         assert_eq!(
-            overwrite(&admission(config), old, new, request)
-                .await
-                .map(|response| response.result()),
+            overwrite(&admission(config), old, new, request).await.map(|response| response.result()),
             expected,
             "{case}"
         );
@@ -87,10 +63,7 @@ async fn dry_run_reports_each_finding_once() {
     let [mutated, validated] = overwrite(&admission, json!({}), json!({}), json!({})).await;
     assert_eq!((&mutated.warnings, mutated.audit.len()), (&validated.warnings, 0));
     assert!(validated.warnings[0].contains("would restore it"));
-    assert_eq!(
-        validated.audit["protected-key"],
-        format!("would restore metadata.annotations[{KEY}]")
-    );
+    assert_eq!(validated.audit["protected-key"], format!("would restore metadata.annotations[{KEY}]"));
     let series = r#"churnguard_actions_total{guard="metadata",rule="protected-key",action="restore",kind="WorkloadDeployment",namespace="shop",mode="dry-run"} 1"#;
     assert!(admission.replica.metrics.encode().contains(series));
 }
@@ -101,11 +74,7 @@ async fn a_panic_costs_one_request_which_is_allowed_and_counted() {
     let response = admission.contain_panic(&Write::default(), async { panic!("a bug") }).await;
     assert!(response.denial.is_none() && response.warnings[0].contains("a guard failed"));
     assert!(
-        admission
-            .replica
-            .metrics
-            .encode()
-            .contains(r#"churnguard_undecided_total{guard="none",reason="panic"} 1"#)
+        admission.replica.metrics.encode().contains(r#"churnguard_undecided_total{guard="none",reason="panic"} 1"#)
     );
     assert_eq!(overwrite(&admission, json!({}), json!({}), json!({})).await[0].result(), "patched");
 }

@@ -11,13 +11,7 @@ pub struct Verdict {
     pub reported: Vec<Finding>,
 }
 
-pub fn decide(
-    write: &Write,
-    phase: Phase,
-    mode: Mode,
-    mut findings: Vec<Finding>,
-    mut patch: Vec<String>,
-) -> Verdict {
+pub fn decide(write: &Write, phase: Phase, mode: Mode, mut findings: Vec<Finding>, mut patch: Vec<String>) -> Verdict {
     if findings.is_empty() && patch.is_empty() {
         return Verdict { response: Response::default(), reported: findings };
     }
@@ -48,9 +42,7 @@ pub fn decide(
         let message = message(&subject, finding, enforces);
         if enforces && refuses(finding) {
             response.denial.get_or_insert_with(Denial::default).messages.push(message);
-        } else if finding.notice == Notice::Always
-            || (finding.notice == Notice::InDryRun && !enforces)
-        {
+        } else if finding.notice == Notice::Always || (finding.notice == Notice::InDryRun && !enforces) {
             response.warnings.push(message);
         }
     }
@@ -59,11 +51,8 @@ pub fn decide(
             if let Action::Throttle(wait) = finding.action { Some(wait) } else { None }
         };
         // Waiting is of no use if anything else is wrong too.
-        denial.retry_after = findings
-            .iter()
-            .map(wait)
-            .collect::<Option<Vec<_>>>()
-            .and_then(|waits| waits.into_iter().max());
+        denial.retry_after =
+            findings.iter().map(wait).collect::<Option<Vec<_>>>().and_then(|waits| waits.into_iter().max());
     }
     // In dry-run mode `/validate` reports. `/mutate` only warns, for a write that fails its schema
     // in between, and the API server shows a repeated warning once.
@@ -73,11 +62,8 @@ pub fn decide(
     for group in by_action(&findings) {
         let Some(first) = group.first() else { continue };
         let entry = response.audit.entry(first.rule.name()).or_default();
-        let (would, separator) =
-            (if enforces { "" } else { "would " }, if entry.is_empty() { "" } else { "; " });
-        entry.push_str(
-            format!("{separator}{would}{} {}", first.action.name(), fields(&group)).trim_end(),
-        );
+        let (would, separator) = (if enforces { "" } else { "would " }, if entry.is_empty() { "" } else { "; " });
+        entry.push_str(format!("{separator}{would}{} {}", first.action.name(), fields(&group)).trim_end());
     }
     Verdict { response, reported: findings }
 }
@@ -86,9 +72,7 @@ pub fn decide(
 pub fn by_action(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     for finding in findings {
-        let is_like = |other: &&Finding| {
-            other.rule == finding.rule && other.action.name() == finding.action.name()
-        };
+        let is_like = |other: &&Finding| other.rule == finding.rule && other.action.name() == finding.action.name();
         match groups.iter_mut().find(|group| group.first().is_some_and(is_like)) {
             Some(group) => group.push(finding),
             None => groups.push(vec![finding]),

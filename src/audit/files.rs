@@ -51,8 +51,7 @@ pub fn check(paths: &[PathBuf], options: &Options) -> Report {
         inventory.read(position, input, options, &mut report.not_checked);
     }
     if inventory.objects.is_empty() && report.not_checked.is_empty() {
-        let message =
-            "found no manifest in the input; did the command before this one fail?".to_owned();
+        let message = "found no manifest in the input; did the command before this one fail?".to_owned();
         report.not_checked.push(Entry::not_checked(Severity::Error, "", message));
     }
 
@@ -75,16 +74,12 @@ pub fn check(paths: &[PathBuf], options: &Options) -> Report {
         &options.config.vpa,
         |_| true,
         |index, finding| {
-            found
-                .entry(positions.get(index).copied().unwrap_or_default())
-                .or_default()
-                .push(finding);
+            found.entry(positions.get(index).copied().unwrap_or_default()).or_default().push(finding);
         },
     );
     (report.vpas, report.unique_targets) = (audit.vpas, audit.unique_targets);
 
-    let mut locator =
-        Locator { inventory: &inventory, options, found, reported: HashSet::default() };
+    let mut locator = Locator { inventory: &inventory, options, found, reported: HashSet::default() };
     for documents in inventory.documents.chunk_by(|one, next| one.input == next.input) {
         let Some(input) = documents.first().and_then(|document| inputs.get(document.input)) else {
             continue;
@@ -92,8 +87,7 @@ pub fn check(paths: &[PathBuf], options: &Options) -> Report {
         let mut located = Vec::new();
         documents.iter().for_each(|document| locator.locate(input, document, &mut located));
         if options.fix {
-            let respellings: Vec<&Respelling> =
-                located.iter().filter_map(|item| item.respelling.as_ref()).collect();
+            let respellings: Vec<&Respelling> = located.iter().filter_map(|item| item.respelling.as_ref()).collect();
             match fix::apply(input, &respellings) {
                 Ok(count) => {
                     report.fixed += count;
@@ -107,38 +101,21 @@ pub fn check(paths: &[PathBuf], options: &Options) -> Report {
             }
         }
         located.sort_by_key(|item| item.span.start);
-        report.findings.extend(
-            located.into_iter().filter_map(|item| Some(item.entry?.at(input.place(&item.span)))),
-        );
+        report.findings.extend(located.into_iter().filter_map(|item| Some(item.entry?.at(input.place(&item.span)))));
     }
     if is_whole {
-        report.findings.extend(super::stale_exemptions(
-            options.config,
-            options.config_file,
-            &audit,
-            "",
-        ));
+        report.findings.extend(super::stale_exemptions(options.config, options.config_file, &audit, ""));
     }
     report
 }
 
 impl Inventory {
-    fn read(
-        &mut self,
-        position: usize,
-        input: &Input,
-        options: &Options,
-        problems: &mut Vec<Entry>,
-    ) {
+    fn read(&mut self, position: usize, input: &Input, options: &Options, problems: &mut Vec<Entry>) {
         let mut broken = |offset, cause: String| {
-            problems.push(inputs::unreadable(
-                &input.name,
-                Some(input.source.line_of(offset)),
-                cause,
-            ))
+            problems.push(inputs::unreadable(&input.name, Some(input.source.line_of(offset)), cause))
         };
-        let is_meant = !input.is_incidental
-            || ["apiVersion", "kind"].iter().all(|word| input.source.text().contains(word));
+        let is_meant =
+            !input.is_incidental || ["apiVersion", "kind"].iter().all(|word| input.source.text().contains(word));
         for read in yaml::documents(&input.source, Dialect::Kubectl) {
             let parsed = match read {
                 Ok(parsed) => parsed,
@@ -151,14 +128,11 @@ impl Inventory {
             let (first, mut is_needed) = (self.objects.len(), false);
             inputs::for_each_item(parsed.root(), &mut |item| match item {
                 Item::Manifest(manifest) => is_needed |= self.add(&manifest, &parsed, options),
-                Item::Lacks(node, what) => {
-                    broken(parsed.span_of(node).start, format!("the manifest has no {what}"))
-                }
+                Item::Lacks(node, what) => broken(parsed.span_of(node).start, format!("the manifest has no {what}")),
                 Item::Other(node) if !input.is_incidental => {
                     broken(
                         parsed.span_of(node).start,
-                        "this is no manifest: one has `apiVersion`, `kind` and `metadata.name`"
-                            .to_owned(),
+                        "this is no manifest: one has `apiVersion`, `kind` and `metadata.name`".to_owned(),
                     );
                 }
                 Item::Other(_) => {}
@@ -172,17 +146,8 @@ impl Inventory {
     }
 
     /// Returns whether its document must be kept.
-    fn add(
-        &mut self,
-        Manifest { group, kind, object, .. }: &Manifest,
-        parsed: &Parsed,
-        options: &Options,
-    ) -> bool {
-        let namespace = object
-            .namespace
-            .as_str()
-            .filter(|name| !name.is_empty())
-            .unwrap_or(options.namespace.into());
+    fn add(&mut self, Manifest { group, kind, object, .. }: &Manifest, parsed: &Parsed, options: &Options) -> bool {
+        let namespace = object.namespace.as_str().filter(|name| !name.is_empty()).unwrap_or(options.namespace.into());
         let mut known = Known::read(group, kind, &namespace, object, options.config);
         if known.id.name.is_empty() {
             known.id.name = format!(
@@ -194,16 +159,14 @@ impl Inventory {
         }
         let is_crd = group == "apiextensions.k8s.io" && kind == "CustomResourceDefinition";
         if is_crd {
-            let (group, kind) =
-                (object.spec.get("group").text(), object.spec.get("names").get("kind").text());
+            let (group, kind) = (object.spec.get("group").text(), object.spec.get("names").get("kind").text());
             self.schemas.extend(
-                Fields::of_crd(object).map(|(version, fields)| {
-                    ((group.to_string(), version, kind.to_string()), fields)
-                }),
+                Fields::of_crd(object)
+                    .map(|(version, fields)| ((group.to_string(), version, kind.to_string()), fields)),
             );
         }
-        let is_needed = known.workload().is_none()
-            || (!is_crd && super::may_have_quantities(options.config, group, kind));
+        let is_needed =
+            known.workload().is_none() || (!is_crd && super::may_have_quantities(options.config, group, kind));
         self.objects.push((known, parsed.locate(object.root, &Path::of(&["metadata", "name"]))));
         is_needed
     }
@@ -226,12 +189,7 @@ struct Locator<'a> {
 
 impl Locator<'_> {
     fn entry(&mut self, known: &Known, finding: Finding) -> Option<Entry> {
-        let is_new = self.reported.insert(digest((
-            &known.namespace,
-            &known.id,
-            finding.rule,
-            &finding.problem,
-        )));
+        let is_new = self.reported.insert(digest((&known.namespace, &known.id, finding.rule, &finding.problem)));
         is_new.then(|| Entry::new(finding, &known.id.kind, &known.namespace, &known.id.name))
     }
 
@@ -240,11 +198,7 @@ impl Locator<'_> {
         let mut manifests = Vec::new();
         if let Some(parsed) = &document.parsed {
             inputs::for_each_item(parsed.root(), &mut |item| {
-                manifests.extend(if let Item::Manifest(manifest) = item {
-                    Some(manifest)
-                } else {
-                    None
-                })
+                manifests.extend(if let Item::Manifest(manifest) = item { Some(manifest) } else { None })
             });
         }
         let first = located.len();
@@ -252,32 +206,22 @@ impl Locator<'_> {
             let Some((known, name)) = inventory.objects.get(position) else { continue };
             let whole = document.parsed.as_ref().zip(manifests.get(offset));
             for finding in self.found.remove(&position).unwrap_or_default() {
-                let span = whole.map_or(name.clone(), |(parsed, manifest)| {
-                    parsed.locate(manifest.object.root, &finding.field)
-                });
+                let span = whole
+                    .map_or(name.clone(), |(parsed, manifest)| parsed.locate(manifest.object.root, &finding.field));
                 located.push(Located { entry: self.entry(known, finding), span, respelling: None });
             }
-            let Some((parsed, manifest)) =
-                whole.filter(|_| !config.exempts_namespace(&known.namespace))
-            else {
+            let Some((parsed, manifest)) = whole.filter(|_| !config.exempts_namespace(&known.namespace)) else {
                 continue;
             };
             let Manifest { group, version, kind, object } = &**manifest;
             let schema = inventory.schemas.get(&(group.clone(), version.clone(), kind.clone()));
-            for (quantity, mut finding) in
-                super::misspellings(config, (group, kind), object, schema)
-            {
+            for (quantity, mut finding) in super::misspellings(config, (group, kind), object, schema) {
                 let span = parsed.span_of(quantity.value);
                 let respelling = match &quantity.spelling {
-                    Spelling::Respelled(canonical) => {
-                        Respelling::of(input, parsed, quantity.value, canonical)
-                    }
+                    Spelling::Respelled(canonical) => Respelling::of(input, parsed, quantity.value, canonical),
                     _ => None,
                 };
-                if finding.rule == Rule::QuantitySpelling
-                    && respelling.is_some()
-                    && !self.options.fix
-                {
+                if finding.rule == Rule::QuantitySpelling && respelling.is_some() && !self.options.fix {
                     finding.advice.push_str(" `churnguard check --fix` does that.");
                 }
                 located.push(Located { entry: self.entry(known, finding), span, respelling });

@@ -21,15 +21,19 @@ impl Respelling {
     pub fn of(input: &Input, parsed: &Parsed, value: Node, canonical: &str) -> Option<Self> {
         let (span, source) = (parsed.span_of(value), input.source.text());
         let written = source.get(span.clone())?;
-        let has_number_tag = ["!!float", "!!int"].iter().any(|tag| {
-            source.get(..span.start).is_some_and(|before| before.trim_end().ends_with(tag))
-        });
+        let before = source.get(..span.start)?.trim_end();
+        let is_tagged_or_block = ["!!float", "!!int", "|", "|-", ">", ">-"].iter().any(|token| before.ends_with(token));
         let is_json = source.get(parsed.span_of(parsed.root()).start..)?.starts_with(['{', '[']);
         let text = match written.chars().next()? {
             quote @ ('"' | '\'') if written.len() > 1 && written.ends_with(quote) => {
                 format!("{quote}{canonical}{quote}")
             }
-            _ if has_number_tag || (value.is_string() && value.text() != written) => return None,
+            _ if is_tagged_or_block
+                || written.contains(char::is_whitespace)
+                || (value.is_string() && value.text() != written) =>
+            {
+                return None;
+            }
             // Bare, `2` would be a number, which a field that takes only strings refuses.
             _ if is_json || !yaml::is_bare_string(canonical) => format!("\"{canonical}\""),
             _ => canonical.to_owned(),
@@ -76,9 +80,7 @@ pub fn apply(input: &Input, respellings: &[&Respelling]) -> io::Result<usize> {
         .ok_or_else(|| io::Error::other("it is no regular file"))?
         .canonicalize()?;
     let metadata = path.metadata()?;
-    let mut draft = tempfile::Builder::new()
-        .prefix(".churnguard")
-        .tempfile_in(path.parent().unwrap_or(&path))?;
+    let mut draft = tempfile::Builder::new().prefix(".churnguard").tempfile_in(path.parent().unwrap_or(&path))?;
     draft.write_all(&input.source.encode(fixed))?;
     // Only root may give a file away, and anyone else's edit would make it theirs too.
     let _ = std::os::unix::fs::fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()));

@@ -46,9 +46,7 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Input>, Vec<Entry>) {
             None => Source::read(std::io::stdin().lock()),
         };
         match source {
-            Ok(source) => {
-                inputs.push(Input { name, path: path.map(Path::to_owned), is_incidental, source })
-            }
+            Ok(source) => inputs.push(Input { name, path: path.map(Path::to_owned), is_incidental, source }),
             Err(error) => problems.push(unreadable(&name, error.line(), &error)),
         }
     };
@@ -57,30 +55,19 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Input>, Vec<Entry>) {
             open(Ok((Some(path.as_path()).filter(|path| path.as_os_str() != "-"), false)));
             continue;
         }
-        let is_visible = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
-        for entry in WalkDir::new(path)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_visible)
-        {
+        let is_visible =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
             match entry {
-                Ok(entry)
-                    if entry.file_type().is_file() && has_manifest_extension(entry.path()) =>
-                {
+                Ok(entry) if entry.file_type().is_file() && has_manifest_extension(entry.path()) => {
                     open(Ok((Some(entry.path()), true)))
                 }
                 Ok(_) => {}
                 Err(error) => {
                     let at = error.path().unwrap_or(path);
-                    let is_dangling = error
-                        .io_error()
-                        .is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound);
-                    if error.loop_ancestor().is_none()
-                        && (!is_dangling || has_manifest_extension(at))
-                    {
+                    let is_dangling =
+                        error.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound);
+                    if error.loop_ancestor().is_none() && (!is_dangling || has_manifest_extension(at)) {
                         open(Err(unreadable(&at.display().to_string(), None, &error)));
                     }
                 }
@@ -91,9 +78,8 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Input>, Vec<Entry>) {
 }
 
 fn has_manifest_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| {
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    })
+    path.extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 impl Input {
@@ -101,20 +87,13 @@ impl Input {
         let line = self.source.line_of(span.start);
         let (offset, text) = self.source.line(line);
         let within = |at: usize| text.floor_char_boundary(at.saturating_sub(offset));
-        let (start, end) =
-            (within(span.start), within(span.end.min(span.start + 2 * CONTEXT_BYTES)));
+        let (start, end) = (within(span.start), within(span.end.min(span.start + 2 * CONTEXT_BYTES)));
         let (first, last) = (
             text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES)),
             text.floor_char_boundary(end + CONTEXT_BYTES),
         );
-        let part = |range: Range<usize>| {
-            printable(&text.get(range).unwrap_or_default().replace('\t', " "), 2000)
-        };
-        Place {
-            file: self.name.clone(),
-            line,
-            source: Some([part(first..start), part(start..end), part(end..last)]),
-        }
+        let part = |range: Range<usize>| printable(&text.get(range).unwrap_or_default().replace('\t', " "), 2000);
+        Place { file: self.name.clone(), line, source: Some([part(first..start), part(start..end), part(end..last)]) }
     }
 }
 
@@ -138,26 +117,15 @@ pub fn for_each_item<'a>(node: Node<'a>, visit: &mut dyn FnMut(Item<'a>)) {
 }
 
 /// The items of a `DeploymentList` have no `apiVersion` or `kind`, and take them from `list`.
-fn visit_item<'a>(
-    node: Node<'a>,
-    list: Option<(&str, &str)>,
-    depth: usize,
-    visit: &mut dyn FnMut(Item<'a>),
-) {
+fn visit_item<'a>(node: Node<'a>, list: Option<(&str, &str)>, depth: usize, visit: &mut dyn FnMut(Item<'a>)) {
     const MAX_LIST_DEPTH: usize = 8;
     if node.is_array() && depth == 0 {
         return node.items().for_each(|item| visit_item(item, None, 1, visit));
     }
-    let [api_version, kind, items, metadata] =
-        node.pick(["apiVersion", "kind", "items", "metadata"]);
-    let api_version = api_version
-        .as_str()
-        .or(list.map(|(api_version, _)| api_version.into()))
-        .unwrap_or_default();
+    let [api_version, kind, items, metadata] = node.pick(["apiVersion", "kind", "items", "metadata"]);
+    let api_version = api_version.as_str().or(list.map(|(api_version, _)| api_version.into())).unwrap_or_default();
     let kind = kind.as_str().or(list.map(|(_, kind)| kind.into())).unwrap_or_default();
-    if let Some(item_kind) =
-        kind.strip_suffix("List").filter(|_| !items.raw().is_empty() && depth < MAX_LIST_DEPTH)
-    {
+    if let Some(item_kind) = kind.strip_suffix("List").filter(|_| !items.raw().is_empty() && depth < MAX_LIST_DEPTH) {
         let implied = Some((&*api_version, item_kind)).filter(|_| !item_kind.is_empty());
         return items.items().for_each(|item| visit_item(item, implied, depth + 1, visit));
     }

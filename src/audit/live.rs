@@ -65,8 +65,7 @@ impl<'a> Scan<'a> {
                 || is_autoscaling(kind)
                 || super::may_have_quantities(config, &kind.group, &kind.kind)
         };
-        let mut listed: BTreeSet<GroupKind> =
-            config.resources.iter().filter(is_judged).map(Kind::id).collect();
+        let mut listed: BTreeSet<GroupKind> = config.resources.iter().filter(is_judged).map(Kind::id).collect();
         for kind in &listed {
             self.read(kind, Severity::Error).await;
         }
@@ -75,10 +74,8 @@ impl<'a> Scan<'a> {
             .iter()
             .filter_map(Known::vpa)
             .map(|vpa| GroupKind::new(group_of(&vpa.target_api_version), &vpa.target.kind));
-        let unconfigured =
-            targets.filter(|target| listed.iter().all(|kind| kind.kind != target.kind));
-        let others: BTreeSet<GroupKind> =
-            unconfigured.chain(self.schemas.keys().cloned()).collect();
+        let unconfigured = targets.filter(|target| listed.iter().all(|kind| kind.kind != target.kind));
+        let others: BTreeSet<GroupKind> = unconfigured.chain(self.schemas.keys().cloned()).collect();
         for kind in others.into_iter().filter(|kind| listed.insert(kind.clone())) {
             self.read(&kind, Severity::Warning).await;
         }
@@ -91,48 +88,33 @@ impl<'a> Scan<'a> {
             &vpa_config,
             |kind| self.complete.contains(kind),
             |position, finding| {
-                let entry = judged.get(position).map(|known| {
-                    Entry::new(finding, &known.id.kind, &known.namespace, &known.id.name)
-                });
+                let entry = judged
+                    .get(position)
+                    .map(|known| Entry::new(finding, &known.id.kind, &known.namespace, &known.id.name));
                 self.report.findings.extend(entry);
             },
         );
         (self.report.vpas, self.report.unique_targets) = (audit.vpas, audit.unique_targets);
         if !self.report.is_incomplete() {
-            self.report.findings.extend(super::stale_exemptions(
-                config,
-                config_file,
-                &audit,
-                self.namespace,
-            ));
+            self.report.findings.extend(super::stale_exemptions(config, config_file, &audit, self.namespace));
         }
         self.find_orphans().await;
-        self.report.findings.sort_by(|a, b| {
-            (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name))
-        });
+        self.report.findings.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
         Ok(self.report)
     }
 
     fn not_checked(&mut self, severity: Severity, kind: &str, what: &str, error: &ApiError) {
-        self.report.not_checked.push(Entry::not_checked(
-            severity,
-            kind,
-            format!("{what} not checked: {error}"),
-        ));
+        self.report.not_checked.push(Entry::not_checked(severity, kind, format!("{what} not checked: {error}")));
     }
 
     async fn read_crds(&mut self) {
         let crds = Schemas::new(&self.client).crds;
         (self.progress)(&crds.name(), 0);
         let keep = |crd: &Object| {
-            let versions: Vec<_> =
-                Fields::of_crd(crd).filter(|(_, fields)| !fields.is_empty()).collect();
+            let versions: Vec<_> = Fields::of_crd(crd).filter(|(_, fields)| !fields.is_empty()).collect();
             if !versions.is_empty() {
                 self.schemas.insert(
-                    GroupKind::new(
-                        &crd.spec.get("group").text(),
-                        &crd.spec.get("names").get("kind").text(),
-                    ),
+                    GroupKind::new(&crd.spec.get("group").text(), &crd.spec.get("names").get("kind").text()),
                     versions,
                 );
             }
@@ -148,10 +130,7 @@ impl<'a> Scan<'a> {
     }
 
     /// `None` if the cluster does not serve the kind, or has none of it within the namespace.
-    async fn collection(
-        &self,
-        kind: &GroupKind,
-    ) -> Result<Option<std::sync::Arc<Collection>>, ApiError> {
+    async fn collection(&self, kind: &GroupKind) -> Result<Option<std::sync::Arc<Collection>>, ApiError> {
         let found = self.catalog.find(&kind.group, &kind.kind, Duration::MAX).await?;
         Ok(found.filter(|collection| collection.is_namespaced || self.namespace.is_empty()))
     }
@@ -169,15 +148,12 @@ impl<'a> Scan<'a> {
             let judge = |object: &Object| {
                 self.report.objects += 1;
                 (self.progress)(&name, self.report.objects);
-                let known =
-                    Known::read(&id.group, &id.kind, &object.namespace.text(), object, config);
+                let known = Known::read(&id.group, &id.kind, &object.namespace.text(), object, config);
                 if !config.exempts_namespace(&known.namespace) {
-                    let misspelled =
-                        super::misspellings(config, (&id.group, &id.kind), object, schema)
-                            .into_iter();
-                    self.report.findings.extend(misspelled.map(|(_, finding)| {
-                        Entry::new(finding, &id.kind, &known.namespace, &known.id.name)
-                    }));
+                    let misspelled = super::misspellings(config, (&id.group, &id.kind), object, schema).into_iter();
+                    self.report.findings.extend(
+                        misspelled.map(|(_, finding)| Entry::new(finding, &id.kind, &known.namespace, &known.id.name)),
+                    );
                     self.known.push(known);
                 }
             };
@@ -206,33 +182,21 @@ impl<'a> Scan<'a> {
                 Ok(Some(survey)) => survey,
                 Ok(None) => continue,
                 Err(error) => {
-                    self.not_checked(
-                        Severity::Error,
-                        &kind.kind,
-                        &format!("orphans of {} were", kind.id()),
-                        &error,
-                    );
+                    self.not_checked(Severity::Error, &kind.kind, &format!("orphans of {} were", kind.id()), &error);
                     continue;
                 }
             };
             for (rule, error) in survey.unknowns() {
                 let parent = kind.orphans.parents.get(rule).map_or("", |rule| &rule.kind);
-                self.not_checked(
-                    Severity::Error,
-                    parent,
-                    &format!("the {parent} of each {} was", kind.kind),
-                    error,
-                );
+                self.not_checked(Severity::Error, parent, &format!("the {parent} of each {} was", kind.kind), error);
             }
             if first_seen.is_none() && !survey.orphans.is_empty() {
                 // Only a running leader knows since when.
                 first_seen = Some(peers::statuses(&self.client, None).await.unwrap_or_default());
             }
             for orphan in survey.orphans {
-                let Some((rule, parent)) = orphan
-                    .missing
-                    .first()
-                    .and_then(|(rule, parent)| Some((kind.orphans.parents.get(*rule)?, parent)))
+                let Some((rule, parent)) =
+                    orphan.missing.first().and_then(|(rule, parent)| Some((kind.orphans.parents.get(*rule)?, parent)))
                 else {
                     continue;
                 };
@@ -241,31 +205,19 @@ impl<'a> Scan<'a> {
                     (_, true) => "It is being deleted, and waits for a finalizer.",
                     _ => "Delete it, or set `orphans.action: delete`.",
                 };
-                let Some(mut finding) = orphans::finding(rule, parent, Presence::Gone, advice)
-                else {
+                let Some(mut finding) = orphans::finding(rule, parent, Presence::Gone, advice) else {
                     continue;
                 };
                 let subject = &orphan.subject;
-                if let Some(seen) = first_seen
-                    .iter()
-                    .flatten()
-                    .flat_map(|status| &status.orphans)
-                    .find(|seen| seen.subject.is(subject))
+                if let Some(seen) =
+                    first_seen.iter().flatten().flat_map(|status| &status.orphans).find(|seen| seen.subject.is(subject))
                 {
-                    finding.problem.push_str(&format!(
-                        ", and has been missing since {} at the latest",
-                        seen.since
-                    ));
+                    finding.problem.push_str(&format!(", and has been missing since {} at the latest", seen.since));
                 }
                 if orphan.is_kept {
                     finding.soften();
                 }
-                self.report.findings.push(Entry::new(
-                    finding,
-                    &subject.kind,
-                    &subject.namespace,
-                    &subject.name,
-                ));
+                self.report.findings.push(Entry::new(finding, &subject.kind, &subject.namespace, &subject.name));
             }
         }
     }

@@ -33,8 +33,7 @@ fn misspellings<'a>(
         Some(QuantityAction::Reject) => Action::Deny,
         _ => Action::Warn,
     };
-    let fields: Vec<&Fields> =
-        configured.map(|quantities| &quantities.fields).into_iter().chain(schema).collect();
+    let fields: Vec<&Fields> = configured.map(|quantities| &quantities.fields).into_iter().chain(schema).collect();
     let mut found = Vec::new();
     if !object.is_deleting() {
         quantities::find(Node::default(), object.root, &fields, &mut |quantity| {
@@ -46,23 +45,16 @@ fn misspellings<'a>(
 }
 
 fn may_have_quantities(config: &Config, group: &str, kind: &str) -> bool {
-    quantity::is_custom(group)
-        || config.kind(group, kind).is_some_and(|kind| !kind.quantities.fields.is_empty())
+    quantity::is_custom(group) || config.kind(group, kind).is_some_and(|kind| !kind.quantities.fields.is_empty())
 }
 
 /// `namespace` is the only one that was looked at, if it is not empty.
-fn stale_exemptions(
-    config: &Config,
-    config_file: &str,
-    audit: &Audit,
-    namespace: &str,
-) -> Vec<Entry> {
-    let unused =
-        config.vpa.exemptions.iter().zip(&audit.used_exemptions).filter(|(_, used)| !**used);
+fn stale_exemptions(config: &Config, config_file: &str, audit: &Audit, namespace: &str) -> Vec<Entry> {
+    let unused = config.vpa.exemptions.iter().zip(&audit.used_exemptions).filter(|(_, used)| !**used);
     let stale = unused.filter_map(|(exemption, _)| {
         let name = exemption.name.as_ref().filter(|name| name.is_exact())?;
-        let [kind, within] = [&exemption.kind, &exemption.namespace]
-            .map(|glob| glob.as_ref().map_or("", |glob| glob.as_str()));
+        let [kind, within] =
+            [&exemption.kind, &exemption.namespace].map(|glob| glob.as_ref().map_or("", |glob| glob.as_str()));
         let problem = format!("the exemption from {} matches nothing", exemption.rule);
         let finding = Finding::new(
             Rule::StaleExemption,
@@ -71,8 +63,7 @@ fn stale_exemptions(
             problem,
             "Remove it from the config, or correct its name.",
         );
-        let place =
-            Place { file: config_file.to_owned(), line: exemption.line, ..Place::default() };
+        let place = Place { file: config_file.to_owned(), line: exemption.line, ..Place::default() };
         (namespace.is_empty() || namespace == within)
             .then(|| Entry::new(finding, kind, within, name.as_str()).at(place))
     });

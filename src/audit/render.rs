@@ -33,11 +33,8 @@ impl Report {
 
 impl Entry {
     fn headline(&self) -> String {
-        let subject = if self.name.is_empty() {
-            String::new()
-        } else {
-            describe(&self.kind, &self.namespace, &self.name) + ": "
-        };
+        let subject =
+            if self.name.is_empty() { String::new() } else { describe(&self.kind, &self.namespace, &self.name) + ": " };
         printable(&format!("{}{}", subject.trim_start(), self.message), 1000)
     }
 
@@ -60,12 +57,7 @@ fn text(entry: &Entry, renderer: &Renderer) -> String {
                 let mark = AnnotationKind::Primary
                     .span(before.len()..before.len() + at.len())
                     .label(printable(&entry.field, 300));
-                group.element(
-                    Snippet::source(parts.concat())
-                        .line_start(place.line)
-                        .path(file)
-                        .annotation(mark),
-                )
+                group.element(Snippet::source(parts.concat()).line_start(place.line).path(file).annotation(mark))
             }
             None => group.element(Origin::path(file).line(place.line)),
         };
@@ -78,25 +70,17 @@ fn text(entry: &Entry, renderer: &Renderer) -> String {
 
 fn github(entry: &Entry) -> String {
     let data = |text: &str| text.replace('%', "%25");
-    let property =
-        |text: &str| data(&printable(text, 1000)).replace(':', "%3A").replace(',', "%2C");
-    let place = entry.place.as_ref().map(|place| {
-        format!("file={},line={},", property(place.file.trim_start_matches("./")), place.line)
-    });
-    format!(
-        "::{} {}title={}::{}\n",
-        entry.level(),
-        place.unwrap_or_default(),
-        entry.rule,
-        data(&entry.with_fix())
-    )
+    let property = |text: &str| data(&printable(text, 1000)).replace(':', "%3A").replace(',', "%2C");
+    let place = entry
+        .place
+        .as_ref()
+        .map(|place| format!("file={},line={},", property(place.file.trim_start_matches("./")), place.line));
+    format!("::{} {}title={}::{}\n", entry.level(), place.unwrap_or_default(), entry.rule, data(&entry.with_fix()))
 }
 
 fn sarif<'a>(entries: impl Iterator<Item = &'a Entry>) -> Value {
     let escape = |byte: u8| match byte {
-        b'/' | b'-' | b'_' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
+        b'/' | b'-' | b'_' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
     };
     let result = |entry: &Entry| {
@@ -106,10 +90,8 @@ fn sarif<'a>(entries: impl Iterator<Item = &'a Entry>) -> Value {
         });
         json!({"ruleId": entry.rule, "level": entry.level(), "message": {"text": entry.with_fix()}, "locations": locations.collect::<Value>()})
     };
-    let rules: Value = Rule::ALL
-        .iter()
-        .map(|rule| json!({"id": rule, "shortDescription": {"text": rule.summary()}}))
-        .collect();
+    let rules: Value =
+        Rule::ALL.iter().map(|rule| json!({"id": rule, "shortDescription": {"text": rule.summary()}})).collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

@@ -94,8 +94,7 @@ impl Report {
 
     /// `strict` counts warnings as failures too.
     pub fn fails(&self, strict: bool) -> bool {
-        self.has(Severity::Error) > 0
-            || (strict && self.findings.len() + self.not_checked.len() > 0)
+        self.has(Severity::Error) > 0 || (strict && self.findings.len() + self.not_checked.len() > 0)
     }
 
     pub fn summary(&self) -> String {
@@ -106,10 +105,7 @@ impl Report {
             count(self.has(Severity::Warning), "warning"),
         ];
         parts.extend((self.fixed > 0).then(|| format!("{} fixed", self.fixed)));
-        parts.extend(
-            (!self.not_checked.is_empty())
-                .then(|| format!("{} not checked", self.not_checked.len())),
-        );
+        parts.extend((!self.not_checked.is_empty()).then(|| format!("{} not checked", self.not_checked.len())));
         format!("{}: {}", count(self.objects, "object"), parts.join(", "))
     }
 }

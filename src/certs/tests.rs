@@ -14,12 +14,9 @@ fn wanted(names: &[&str]) -> Wanted {
 
 fn verifies(serving: &Material, trusted: &Material, name: &'static str, now: Time) -> bool {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(
-        CertificateDer::pem_slice_iter(trusted.bundle.as_bytes()).flatten(),
-    );
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted.bundle.as_bytes()).flatten());
     let provider = crate::server::tls::provider();
-    let verifier =
-        WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
     let leaf = CertificateDer::from_pem_slice(serving.serving.certificate.as_bytes()).unwrap();
     let at = UnixTime::since_unix_epoch((now - Time::default()).into());
     verifier.verify_server_cert(&leaf, &[], &name.try_into().unwrap(), &[], at).is_ok()
@@ -37,13 +34,10 @@ fn no_call_fails_in_three_years_though_replica_and_caller_are_a_step_apart() {
             .renewed(&wanted, true, now)
             .unwrap();
         assert!(
-            verifies(&before, &after, "churnguard.ns.svc", now)
-                && verifies(&after, &before, "churnguard.ns.svc", now),
+            verifies(&before, &after, "churnguard.ns.svc", now) && verifies(&after, &before, "churnguard.ns.svc", now),
             "day {day}"
         );
-        assert!(
-            after.serving.remaining(now) >= DAY.times(29.0) && blocks(&after.bundle).count() <= 2
-        );
+        assert!(after.serving.remaining(now) >= DAY.times(29.0) && blocks(&after.bundle).count() <= 2);
         signers.insert(after.signer.certificate.clone());
         before = after;
     }
@@ -63,22 +57,13 @@ fn a_new_ca_waits_until_it_is_trusted() {
 #[test]
 fn replicas_with_different_names_settle() {
     let (one, other) = (wanted(&["a.example.com", "::1"]), wanted(&["127.0.0.1"]));
-    let both = Material::default()
-        .renewed(&one, false, START)
-        .unwrap()
-        .renewed(&other, false, START)
-        .unwrap();
+    let both = Material::default().renewed(&one, false, START).unwrap().renewed(&other, false, START).unwrap();
     assert_eq!(both.renewed(&one, false, START).unwrap(), both);
-    assert!(
-        verifies(&both, &both, "a.example.com", START)
-            && verifies(&both, &both, "127.0.0.1", START)
-    );
+    assert!(verifies(&both, &both, "a.example.com", START) && verifies(&both, &both, "127.0.0.1", START));
 }
 
 #[test]
 fn a_damaged_secret_is_made_anew() {
-    let mended = Material::from_entries(|_| "junk".to_owned())
-        .renewed(&wanted(&["a"]), false, START)
-        .unwrap();
+    let mended = Material::from_entries(|_| "junk".to_owned()).renewed(&wanted(&["a"]), false, START).unwrap();
     assert!(verifies(&mended, &mended, "a", START));
 }

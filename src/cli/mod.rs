@@ -3,7 +3,7 @@
 mod check;
 mod release;
 mod scan;
-pub mod serve;
+mod serve;
 mod top;
 mod uninstall;
 
@@ -100,8 +100,8 @@ impl ReportArgs {
     }
 
     fn finish(&self, report: &Report) -> anyhow::Result<u8> {
-        let is_coloured = std::io::stdout().is_terminal()
-            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let is_coloured =
+            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         print(&report.render(self.output, is_coloured))?;
         Ok(match (report.is_incomplete(), report.fails(self.strict)) {
             (true, _) => COULD_NOT_WORK,
@@ -113,8 +113,13 @@ impl ReportArgs {
 
 /// Runs the program with the process's arguments, and returns its exit code.
 pub fn run() -> ExitCode {
+    run_with(crate::server::webhook::router)
+}
+
+/// The benchmark puts its baseline handler in place of the webhook's.
+pub fn run_with(router: impl FnOnce(crate::admission::Admission) -> axum::Router) -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(serve) => serve.run(),
+        Command::Serve(serve) => serve.run(router),
         Command::Check(check) => check.run(),
         Command::Scan(scan) => block_on(scan.run()),
         Command::Top(top) => block_on(top.run()),
@@ -151,13 +156,9 @@ fn note(line: &str) {
 }
 
 fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let is_valid = (1..=63).contains(&text.len())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    if is_valid {
-        Ok(text.to_owned())
-    } else {
-        Err("a namespace has up to 63 lower-case letters, digits and dashes")
-    }
+    let is_valid =
+        (1..=63).contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if is_valid { Ok(text.to_owned()) } else { Err("a namespace has up to 63 lower-case letters, digits and dashes") }
 }
 
 #[cfg(test)]

@@ -36,32 +36,20 @@ pub struct Release {
 
 impl Release {
     pub async fn run(self) -> anyhow::Result<u8> {
-        release_all(
-            &self.cluster.connect().await?,
-            self.config,
-            self.namespace.as_deref().unwrap_or_default(),
-        )
-        .await
+        release_all(&self.cluster.connect().await?, self.config, self.namespace.as_deref().unwrap_or_default()).await
     }
 }
 
 /// Without the server's config any kind could be a workload, save those of Kubernetes's own machinery.
-async fn other_kinds(
-    client: &kube::Client,
-    catalog: &Catalog,
-) -> Result<Vec<Arc<Collection>>, ApiError> {
+async fn other_kinds(client: &kube::Client, catalog: &Catalog) -> Result<Vec<Arc<Collection>>, ApiError> {
     let mut kinds = Vec::new();
     for group in timely(client.list_api_groups()).await?.groups {
-        if !group.name.ends_with(".k8s.io")
-            && !matches!(group.name.as_str(), "autoscaling" | "policy")
-        {
+        if !group.name.ends_with(".k8s.io") && !matches!(group.name.as_str(), "autoscaling" | "policy") {
             let served = catalog.group(&group.name).await.unwrap_or_default();
             kinds.extend(
                 served
                     .iter()
-                    .filter(|kind| {
-                        !matches!(kind.resource.kind.as_str(), "ReplicaSet" | "ControllerRevision")
-                    })
+                    .filter(|kind| !matches!(kind.resource.kind.as_str(), "ReplicaSet" | "ControllerRevision"))
                     .cloned(),
             );
         }
@@ -69,19 +57,12 @@ async fn other_kinds(
     Ok(kinds)
 }
 
-pub async fn release_all(
-    client: &kube::Client,
-    config_file: Option<PathBuf>,
-    namespace: &str,
-) -> anyhow::Result<u8> {
+pub async fn release_all(client: &kube::Client, config_file: Option<PathBuf>, namespace: &str) -> anyhow::Result<u8> {
     let (config, catalog) = (Config::load(config_file.as_deref())?, Catalog::new(client.clone()));
     let mut kinds = Vec::new();
     for kind in config.resources.iter().filter(|kind| kind.template().is_some()) {
         kinds.extend(
-            catalog
-                .find(&kind.group, &kind.kind, Duration::MAX)
-                .await
-                .context("cannot look up the cluster's kinds")?,
+            catalog.find(&kind.group, &kind.kind, Duration::MAX).await.context("cannot look up the cluster's kinds")?,
         );
     }
     let configured = kinds.len();
@@ -92,9 +73,7 @@ pub async fn release_all(
     }
 
     let (mut released, mut failures, mut unlisted) = (0, 0, Vec::new());
-    for (position, kind) in
-        kinds.iter().enumerate().filter(|(_, kind)| kind.is_namespaced || namespace.is_empty())
-    {
+    for (position, kind) in kinds.iter().enumerate().filter(|(_, kind)| kind.is_namespaced || namespace.is_empty()) {
         let mut held = Vec::new();
         let keep = |object: &Object| {
             held.extend(
@@ -112,9 +91,7 @@ pub async fn release_all(
             }
         }
         for (_, subject) in held {
-            match release(kind, &subject.namespace, &subject.name, &config.rollouts, When::Now)
-                .await
-            {
+            match release(kind, &subject.namespace, &subject.name, &config.rollouts, When::Now).await {
                 Ok(Released::Applied) => {
                     released += 1;
                     print(&format!("released {}\n", printable(&subject.describe(), 400)))?;

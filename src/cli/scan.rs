@@ -30,9 +30,7 @@ impl Scan {
         let (config, config_file) = self.report.config()?;
         let client = self.cluster.connect().await?;
         let is_terminal = std::io::stderr().is_terminal();
-        let show = |line: &str| {
-            is_terminal.then(|| write!(std::io::stderr(), "\r\x1b[K{}", printable(line, 78)))
-        };
+        let show = |line: &str| is_terminal.then(|| write!(std::io::stderr(), "\r\x1b[K{}", printable(line, 78)));
         let shown = std::cell::RefCell::new(String::new());
         let progress = |kind: &str, objects: usize| {
             if objects.is_multiple_of(100) || *shown.borrow() != kind {
@@ -40,14 +38,9 @@ impl Scan {
                 show(&format!("{objects} objects; reading {kind}"));
             }
         };
-        let report = live::Scan::new(
-            client,
-            &config,
-            self.namespace.as_deref().unwrap_or_default(),
-            &progress,
-        )
-        .run(&config_file)
-        .await;
+        let report = live::Scan::new(client, &config, self.namespace.as_deref().unwrap_or_default(), &progress)
+            .run(&config_file)
+            .await;
         show("");
         self.report.finish(&report?)
     }

@@ -89,39 +89,29 @@ pub struct Serve {
 fn address(text: &str) -> Result<SocketAddr, String> {
     let any = || if std::net::UdpSocket::bind("[::]:0").is_ok() { "[::]" } else { "0.0.0.0" };
     let whole = if text.starts_with(':') { format!("{}{text}", any()) } else { text.to_owned() };
-    let mut found: Vec<_> = whole
-        .to_socket_addrs()
-        .map_err(|error| format!("{error}; write it as 0.0.0.0:8443"))?
-        .collect();
+    let mut found: Vec<_> =
+        whole.to_socket_addrs().map_err(|error| format!("{error}; write it as 0.0.0.0:8443"))?.collect();
     found.sort_by_key(SocketAddr::is_ipv6);
     found.first().copied().ok_or_else(|| "the host has no address".to_owned())
 }
 
 fn base_url(text: &str) -> Result<http::Uri, &'static str> {
-    let url = text.parse::<http::Uri>().ok().filter(|url| {
-        url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none()
-    });
+    let url = text
+        .parse::<http::Uri>()
+        .ok()
+        .filter(|url| url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none());
     url.ok_or("it must be an https URL with no query, such as https://guard.example.com:8443")
 }
 
 fn bind(address: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
-    let socket = if address.is_ipv4() {
-        tokio::net::TcpSocket::new_v4()
-    } else {
-        tokio::net::TcpSocket::new_v6()
-    }?;
+    let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     let listener = socket.bind(address).and_then(|()| socket.listen(1024)?.into_std());
     listener.with_context(|| format!("cannot listen on {address}"))
 }
 
 impl Serve {
-    pub fn run(self) -> anyhow::Result<u8> {
-        self.run_with(server::webhook::router)
-    }
-
-    /// The benchmark puts its baseline handler in place of the webhook's.
-    pub fn run_with(self, router: fn(Admission) -> Router) -> anyhow::Result<u8> {
+    pub fn run(self, router: impl FnOnce(Admission) -> Router) -> anyhow::Result<u8> {
         logs::init(self.log_format, self.log_level);
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -134,13 +124,11 @@ impl Serve {
         outcome.map(|()| 0)
     }
 
-    async fn serve(self, router: fn(Admission) -> Router) -> anyhow::Result<()> {
+    async fn serve(self, router: impl FnOnce(Admission) -> Router) -> anyhow::Result<()> {
         let mut config_file = Changes::of(self.config.iter().cloned().collect());
         let config = self.read_config(config_file.poll().transpose()?.unwrap_or_default())?;
         let namespace = (self.namespace.clone())
-            .or_else(|| {
-                self.kubeconfig.is_none().then(|| std::fs::read_to_string(POD_NAMESPACE).ok())?
-            })
+            .or_else(|| self.kubeconfig.is_none().then(|| std::fs::read_to_string(POD_NAMESPACE).ok())?)
             .map_or(names::DEFAULT_NAMESPACE.to_owned(), |name| name.trim().to_owned());
         let replica = Arc::new(Replica::new(config, namespace));
         let tls = Arc::new(Tls::new(replica.clone()));
@@ -150,32 +138,21 @@ impl Serve {
         );
         files.reload(&tls)?;
         let client = cluster::client::for_serve(self.kubeconfig.as_deref()).await?;
-        ensure!(
-            client.is_some() || self.register_url.is_none(),
-            "--register-url needs a cluster; pass --kubeconfig"
-        );
+        ensure!(client.is_some() || self.register_url.is_none(), "--register-url needs a cluster; pass --kubeconfig");
         ensure!(self.cert_lifetime >= Span::secs(5), "--cert-lifetime must be at least 5s");
         let (webhook_listener, admin_listener) = (bind(self.listen)?, bind(self.admin_listen)?);
         let (listen, admin_listen) = (webhook_listener.local_addr()?, admin_listener.local_addr()?);
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
         let cluster = client.map(|client| Cluster::start(client, replica.clone()));
         let certificate_changed = Arc::new(Notify::new());
         self.keep_certificate(cluster.clone(), &replica, tls.clone(), certificate_changed.clone())?;
         let shutdown = Shutdown::default();
-        let admin = Admin {
-            replica: replica.clone(),
-            cluster: cluster.clone(),
-            tls: tls.clone(),
-            shutdown: shutdown.clone(),
-        };
+        let admin =
+            Admin { replica: replica.clone(), cluster: cluster.clone(), tls: tls.clone(), shutdown: shutdown.clone() };
         serve_admin(admin_listener, admin)?;
-        let admission = Admission {
-            replica: replica.clone(),
-            cluster: cluster.clone(),
-            is_validating_only: self.validating_only,
-        };
+        let admission =
+            Admission { replica: replica.clone(), cluster: cluster.clone(), is_validating_only: self.validating_only };
         let listener = tokio::net::TcpListener::from_std(webhook_listener)?;
         let server = tokio::spawn(server::serve(
             listener,
@@ -209,8 +186,7 @@ impl Serve {
 
         tracing::info!(%delay, "shutting down");
         shutdown.leaving.cancel();
-        let leave =
-            futures::future::OptionFuture::from(cluster.as_ref().map(|cluster| cluster.leave()));
+        let leave = futures::future::OptionFuture::from(cluster.as_ref().map(|cluster| cluster.leave()));
         let _ = tokio::join!(leave, tokio::time::timeout(delay.into(), interrupt.recv()));
         shutdown.draining.cancel();
         Ok(server.await?)
@@ -238,10 +214,7 @@ impl Serve {
                 replica.config.send_replace(Arc::new(config));
                 tracing::info!(mode, "reloaded the config");
             }
-            Err(error) => tracing::error!(
-                cause = format!("{error:#}"),
-                "the config is bad; keeping the last good one"
-            ),
+            Err(error) => tracing::error!(cause = format!("{error:#}"), "the config is bad; keeping the last good one"),
         }
     }
 
@@ -257,37 +230,22 @@ impl Serve {
             .as_ref()
             .and_then(http::Uri::host)
             .map(|host| host.trim_matches(['[', ']']).to_lowercase());
-        let own = [
-            format!("{}.{}.svc", names::INSTALL, replica.namespace),
-            "localhost".to_owned(),
-            "127.0.0.1".to_owned(),
-        ];
-        let wanted = self.tls_cert.is_none().then(|| Wanted {
-            names: own.into_iter().chain(host).collect(),
-            lifetime: self.cert_lifetime,
-        });
+        let own =
+            [format!("{}.{}.svc", names::INSTALL, replica.namespace), "localhost".to_owned(), "127.0.0.1".to_owned()];
+        let wanted = self
+            .tls_cert
+            .is_none()
+            .then(|| Wanted { names: own.into_iter().chain(host).collect(), lifetime: self.cert_lifetime });
         if let Some(cluster) = cluster {
-            let url = self
-                .register_url
-                .as_ref()
-                .map(|url| url.to_string().trim_end_matches('/').to_owned());
+            let url = self.register_url.as_ref().map(|url| url.to_string().trim_end_matches('/').to_owned());
             tokio::spawn(
-                Install {
-                    tls,
-                    own_certificate: wanted,
-                    url,
-                    is_validating_only: self.validating_only,
-                    changed,
-                }
-                .keep(cluster),
+                Install { tls, own_certificate: wanted, url, is_validating_only: self.validating_only, changed }
+                    .keep(cluster),
             );
             return Ok(());
         }
         let off = "held rollouts (429 instead), VPA rules, orphans, namespace labels, CRD schemas, Events";
-        tracing::warn!(
-            off,
-            "there is no cluster, so some features are off; pass --kubeconfig to have them"
-        );
+        tracing::warn!(off, "there is no cluster, so some features are off; pass --kubeconfig to have them");
         let Some(wanted) = wanted else { return Ok(()) };
         let mut material = Material::default().renewed(&wanted, true, Time::now())?;
         tls.set_identity(material.identity())?;
@@ -309,15 +267,7 @@ fn serve_admin(listener: std::net::TcpListener, admin: Admin) -> anyhow::Result<
         let _context = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?
     };
-    let serving = server::serve(
-        listener,
-        None,
-        admin::router(admin.clone()),
-        admin.replica,
-        Shutdown::default(),
-    );
-    std::thread::Builder::new()
-        .name("admin".to_owned())
-        .spawn(move || runtime.block_on(serving))?;
+    let serving = server::serve(listener, None, admin::router(admin.clone()), admin.replica, Shutdown::default());
+    std::thread::Builder::new().name("admin".to_owned()).spawn(move || runtime.block_on(serving))?;
     Ok(())
 }

@@ -76,9 +76,7 @@ impl Top {
                         Output::Json => serde_json::to_string_pretty(&view)? + "\n",
                         Output::Text => render(&view, Time::now()),
                     };
-                    if !print(&format!("{}{text}", if clears { "\x1b[H\x1b[2J" } else { "" }))?
-                        || !self.watch
-                    {
+                    if !print(&format!("{}{text}", if clears { "\x1b[H\x1b[2J" } else { "" }))? || !self.watch {
                         return Ok(0);
                     }
                 }
@@ -114,19 +112,14 @@ async fn fetch(base: &str) -> anyhow::Result<Status> {
     let scheme = if base.contains("://") { "" } else { "http://" };
     let url = format!("{scheme}{}/loops", base.trim_end_matches('/').trim_end_matches("/loops"));
     let read = async {
-        let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .build_http::<Empty<bytes::Bytes>>();
+        let client =
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build_http::<Empty<bytes::Bytes>>();
         let response = client.get(url.parse()?).await?;
         ensure!(response.status().is_success(), "it answered {}", response.status());
-        let body = Limited::new(response.into_body(), 64 << 20)
-            .collect()
-            .await
-            .map_err(anyhow::Error::from_boxed)?;
+        let body = Limited::new(response.into_body(), 64 << 20).collect().await.map_err(anyhow::Error::from_boxed)?;
         Ok(serde_json::from_slice(&body.to_bytes())?)
     };
-    let timely = tokio::time::timeout(Duration::from_secs(10), read)
-        .await
-        .unwrap_or_else(|late| Err(late.into()));
+    let timely = tokio::time::timeout(Duration::from_secs(10), read).await.unwrap_or_else(|late| Err(late.into()));
     timely.with_context(|| format!("cannot read {url}, which must be churnguard's admin port"))
 }
 
@@ -140,8 +133,7 @@ fn render(View { replicas, status }: &View, now: Time) -> String {
         out.push_str("No loops.\n");
     } else {
         let rows = status.loops.iter().map(|found| {
-            let (rate, pattern) =
-                (format!("{:.1}/min", found.writes_per_minute), found.pattern.name().to_owned());
+            let (rate, pattern) = (format!("{:.1}/min", found.writes_per_minute), found.pattern.name().to_owned());
             [
                 found.subject.describe(),
                 pattern,
@@ -154,24 +146,20 @@ fn render(View { replicas, status }: &View, now: Time) -> String {
         });
         out += &table(["OBJECT", "PATTERN", "FIELD", "WRITERS", "RATE", "AGE", "ACTION"], rows);
         out.push('\n');
-        for pattern in Pattern::ALL
-            .into_iter()
-            .filter(|pattern| status.loops.iter().any(|found| found.pattern == *pattern))
+        for pattern in
+            Pattern::ALL.into_iter().filter(|pattern| status.loops.iter().any(|found| found.pattern == *pattern))
         {
             let _ = writeln!(out, "Likely fix for a {}: {}", pattern.name(), pattern.likely_fix());
         }
     }
     if !status.held.is_empty() {
         let due = |due: Time| {
-            if due > now {
-                format!("in {}", (due - now).rounded())
-            } else {
-                "in its turn".to_owned()
-            }
+            if due > now { format!("in {}", (due - now).rounded()) } else { "in its turn".to_owned() }
         };
-        let rows = status.held.iter().map(|held| {
-            [held.subject.describe(), joined(&held.triggers, "-"), ago(held.since), due(held.due)]
-        });
+        let rows = status
+            .held
+            .iter()
+            .map(|held| [held.subject.describe(), joined(&held.triggers, "-"), ago(held.since), due(held.due)]);
         out = out
             + "\nHeld rollouts (`churnguard release` applies them now):\n"
             + &table(["OBJECT", "TRIGGER", "HELD FOR", "LANDS"], rows);
@@ -181,22 +169,12 @@ fn render(View { replicas, status }: &View, now: Time) -> String {
         entries.sort_by_key(|entry| (&entry.rule, std::cmp::Reverse(entry.count)));
         let rows = entries.iter().map(|entry| {
             let latest = format!("{}, {} ago", entry.subject.describe(), ago(entry.last));
-            [
-                entry.rule.clone(),
-                entry.action.clone(),
-                entry.subject.namespace.clone(),
-                entry.count.to_string(),
-                latest,
-            ]
+            [entry.rule.clone(), entry.action.clone(), entry.subject.namespace.clone(), entry.count.to_string(), latest]
         });
         out = out
             + "\nDry-run mode would have done:\n"
             + &table(["RULE", "ACTION", "NAMESPACE", "COUNT", "LATEST"], rows);
     }
-    let cut = if status.truncated {
-        "; long lists were cut, and the metrics have the full counts"
-    } else {
-        ""
-    };
+    let cut = if status.truncated { "; long lists were cut, and the metrics have the full counts" } else { "" };
     format!("{out}\nFrom {}{cut}.\n", count(*replicas, "replica"))
 }

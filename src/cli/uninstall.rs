@@ -36,8 +36,7 @@ impl Uninstall {
             let collection = registration::collection(&client, phase);
             match timely(collection.api::<false>("").delete(INSTALL, &Default::default())).await {
                 Err(ApiError::NotFound) => continue,
-                other => other
-                    .with_context(|| format!("cannot delete the {}", collection.resource.kind))?,
+                other => other.with_context(|| format!("cannot delete the {}", collection.resource.kind))?,
             };
             was_registered = true;
             print(&format!("deleted {} {INSTALL}\n", collection.resource.kind))?;

@@ -41,10 +41,7 @@ impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
             .get("metadata")
             .pick(["name", "namespace", "resourceVersion"])
             .map(|field| field.as_str().map(Cow::into_owned));
-        Ok(Raw {
-            meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() },
-            json,
-        })
+        Ok(Raw { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
     }
 }
 
@@ -126,9 +123,10 @@ impl Collection {
         }
         let is_about_object = |status: &kube::core::Status| {
             status.code == 404
-                && status.details.as_ref().is_some_and(|details| {
-                    details.name == name && details.kind == self.resource.plural
-                })
+                && status
+                    .details
+                    .as_ref()
+                    .is_some_and(|details| details.name == name && details.kind == self.resource.plural)
         };
         timely(async {
             match self.api(namespace).get(name).await {
@@ -174,7 +172,6 @@ impl Collection {
 
 /// Names come from users' text and go into URLs, where they must not turn into another request.
 pub fn is_path_segment(name: &str) -> bool {
-    let is_plain =
-        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b':');
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b':');
     (1..=253).contains(&name.len()) && name.bytes().all(is_plain) && name != "." && name != ".."
 }

@@ -13,9 +13,7 @@ use super::error::{ApiError, by};
 use super::index::MAX_NEIGHBOURS;
 use super::{ABSENT_LASTS, Cluster};
 use crate::config::{Config, GroupKind};
-use crate::guards::vpa::{
-    self, Detail, HPA, Known, Neighbours, Reference, SCALED_OBJECT, Target, VPA,
-};
+use crate::guards::vpa::{self, Detail, HPA, Known, Neighbours, Reference, SCALED_OBJECT, Target, VPA};
 use crate::guards::{Finding, Notice, Rule};
 use crate::review::{Object, Write, group_of};
 use crate::util::Time;
@@ -28,13 +26,7 @@ struct Autoscalers {
 }
 
 pub(super) fn known_in(collection: &Collection, object: &Object, config: &Config) -> Known {
-    Known::read(
-        &collection.resource.group,
-        &collection.resource.kind,
-        &object.namespace.text(),
-        object,
-        config,
-    )
+    Known::read(&collection.resource.group, &collection.resource.kind, &object.namespace.text(), object, config)
 }
 
 impl Cluster {
@@ -44,8 +36,7 @@ impl Cluster {
         config: &Config,
         deadline: Instant,
     ) -> Vec<Finding> {
-        let read =
-            |object| Known::read(&write.group, &write.kind, &write.namespace, object, config);
+        let read = |object| Known::read(&write.group, &write.kind, &write.namespace, object, config);
         let (subject, former) = (read(&write.new), write.old.exists().then(|| read(&write.old)));
         if former.as_ref().is_some_and(|former| former.detail == subject.detail) {
             return Vec::new();
@@ -60,14 +51,8 @@ impl Cluster {
                 None => None,
             }
         };
-        let (autoscalers, mut target) =
-            join(self.autoscalers(&subject, config, deadline), own_target).await;
-        if let Some(vpa) = autoscalers
-            .found
-            .iter()
-            .find(|other| other.vpa().is_some())
-            .filter(|_| target.is_none())
-        {
+        let (autoscalers, mut target) = join(self.autoscalers(&subject, config, deadline), own_target).await;
+        if let Some(vpa) = autoscalers.found.iter().find(|other| other.vpa().is_some()).filter(|_| target.is_none()) {
             target = Some(by(deadline, self.target_of(vpa, config)).await);
         }
         let judge = |rival: Option<&Known>| {
@@ -88,20 +73,18 @@ impl Cluster {
                 &config.vpa,
             )
         };
-        let is_refused =
-            |findings: &[Finding]| findings.iter().any(|finding| finding.action.refuses());
+        let is_refused = |findings: &[Finding]| findings.iter().any(|finding| finding.action.refuses());
 
         let mut findings = judge(None);
-        let held_before = former.as_ref().is_some_and(|former| {
-            former.target() == subject.target() && vpa::holds_target(former, &config.vpa)
-        });
+        let held_before = former
+            .as_ref()
+            .is_some_and(|former| former.target() == subject.target() && vpa::holds_target(former, &config.vpa));
         if !is_refused(&findings) && vpa::holds_target(&subject, &config.vpa) && !held_before {
             let blocks = |rival: &Known| is_refused(&judge(Some(rival)));
             match self.claim(write, &subject, config, &blocks, deadline).await {
                 Ok(None) => {}
                 Ok(Some(rival)) => findings = judge(Some(&rival)),
-                Err(error) => findings
-                    .push(error.undecided(Rule::VpaDuplicateTarget, "the claim on its target")),
+                Err(error) => findings.push(error.undecided(Rule::VpaDuplicateTarget, "the claim on its target")),
             }
         }
         if !write.is_dry_run && !is_refused(&findings) {
@@ -110,39 +93,23 @@ impl Cluster {
         findings.extend(autoscalers.doubt.clone());
         if let Some(Err(error)) = &target {
             // A custom target is often beyond churnguard's RBAC, and its rules only warn.
-            findings.push(
-                error.undecided(Rule::VpaMissingTarget, "its target").with_notice(Notice::Never),
-            );
+            findings.push(error.undecided(Rule::VpaMissingTarget, "its target").with_notice(Notice::Never));
         }
         findings
     }
 
-    async fn autoscalers(
-        &self,
-        subject: &Known,
-        config: &Config,
-        deadline: Instant,
-    ) -> Autoscalers {
+    async fn autoscalers(&self, subject: &Known, config: &Config, deadline: Instant) -> Autoscalers {
         let mut all = Autoscalers::default();
         let Some(target) = subject.target() else { return all };
         let kinds = if subject.vpa().is_some() { &[VPA, HPA, SCALED_OBJECT][..] } else { &[VPA] };
-        let kinds: Vec<_> =
-            kinds.iter().filter(|(group, kind)| config.kind(group, kind).is_some()).collect();
-        let lookups = kinds
-            .iter()
-            .map(|kind| by(deadline, self.autoscalers_of_kind(**kind, subject, target, config)));
+        let kinds: Vec<_> = kinds.iter().filter(|(group, kind)| config.kind(group, kind).is_some()).collect();
+        let lookups = kinds.iter().map(|kind| by(deadline, self.autoscalers_of_kind(**kind, subject, target, config)));
         for (kind, lookup) in kinds.iter().zip(join_all(lookups).await) {
             match lookup {
                 Ok(found) => all.found.extend(found),
                 Err(error) => {
-                    let rule = if kind.1 == &*subject.id.kind {
-                        Rule::VpaDuplicateTarget
-                    } else {
-                        Rule::VpaHpaOverlap
-                    };
-                    all.doubt.get_or_insert_with(|| {
-                        error.undecided(rule, &format!("the {}s of its target", kind.1))
-                    });
+                    let rule = if kind.1 == &*subject.id.kind { Rule::VpaDuplicateTarget } else { Rule::VpaHpaOverlap };
+                    all.doubt.get_or_insert_with(|| error.undecided(rule, &format!("the {}s of its target", kind.1)));
                 }
             }
         }
@@ -166,26 +133,20 @@ impl Cluster {
             .map(|watch| watch.collection.clone());
         let Some(collection) = synced else {
             // The CRD has only just come, or the watch is down: the slow way is still right.
-            let absent_lasts =
-                if kind == &*subject.id.kind { Duration::ZERO } else { 6 * ABSENT_LASTS };
+            let absent_lasts = if kind == &*subject.id.kind { Duration::ZERO } else { 6 * ABSENT_LASTS };
             let Some(collection) = self.catalog.find(group, kind, absent_lasts).await? else {
                 return Ok(Vec::new());
             };
             let mut found = Vec::new();
-            let keep = |object: &Object| {
-                found.extend(Some(known_in(&collection, object, config)).filter(is_neighbour))
-            };
+            let keep = |object: &Object| found.extend(Some(known_in(&collection, object, config)).filter(is_neighbour));
             collection.list::<false>(namespace, keep).await?;
             return Ok(found);
         };
 
         let names: BTreeSet<Box<str>> = {
             let index = self.index.read();
-            let matters = |other: &&Arc<Known>| {
-                other.vpa().is_none() || vpa::holds_target(other, &config.vpa)
-            };
-            let cached =
-                index.autoscalers_of(namespace, target).filter(matters).map(|other| &other.id);
+            let matters = |other: &&Arc<Known>| other.vpa().is_none() || vpa::holds_target(other, &config.vpa);
+            let cached = index.autoscalers_of(namespace, target).filter(matters).map(|other| &other.id);
             let ids = index.expected_of(namespace, target, Time::now()).chain(cached);
             ids.filter(|id| &*id.kind == kind && **id != subject.id && is_path_segment(&id.name))
                 .take(MAX_NEIGHBOURS)
@@ -193,25 +154,16 @@ impl Cluster {
                 .collect()
         };
         let mut found = Vec::new();
-        for read in
-            join_all(names.iter().map(|name| collection.get::<false>(namespace, name))).await
-        {
-            found.extend(
-                read?.map(|raw| known_in(&collection, &raw.object(), config)).filter(is_neighbour),
-            );
+        for read in join_all(names.iter().map(|name| collection.get::<false>(namespace, name))).await {
+            found.extend(read?.map(|raw| known_in(&collection, &raw.object(), config)).filter(is_neighbour));
         }
         found.sort_by(|a, b| a.created.cmp(&b.created));
         Ok(found)
     }
 
     /// `None` if it does not exist.
-    async fn target_of(
-        &self,
-        vpa: &Known,
-        config: &Config,
-    ) -> Result<Option<Arc<Known>>, ApiError> {
-        let Some((facts, target)) =
-            vpa.vpa().zip(vpa.target()).filter(|(_, target)| is_path_segment(&target.name))
+    async fn target_of(&self, vpa: &Known, config: &Config) -> Result<Option<Arc<Known>>, ApiError> {
+        let Some((facts, target)) = vpa.vpa().zip(vpa.target()).filter(|(_, target)| is_path_segment(&target.name))
         else {
             return Ok(None);
         };
@@ -229,34 +181,21 @@ impl Cluster {
         let Some(collection) = collection else { return Ok(None) };
         let read: Result<Option<Whole>, _> = collection.get(&vpa.namespace, &target.name).await;
         match read {
-            Ok(found) => {
-                Ok(found.map(|raw| Arc::new(known_in(&collection, &raw.object(), config))))
-            }
+            Ok(found) => Ok(found.map(|raw| Arc::new(known_in(&collection, &raw.object(), config)))),
             Err(error) => self.index.read().find(&vpa.namespace, target).map(Some).ok_or(error),
         }
     }
 
-    async fn judge_budget(
-        &self,
-        subject: &Known,
-        config: &Config,
-        deadline: Instant,
-    ) -> Vec<Finding> {
+    async fn judge_budget(&self, subject: &Known, config: &Config, deadline: Instant) -> Vec<Finding> {
         let Detail::Budget(budget) = &subject.detail else { return Vec::new() };
         let namespace = &*subject.namespace;
-        let mut workloads: Vec<Arc<Known>> = self
-            .index
-            .read()
-            .workloads_in(namespace)
-            .filter(|known| budget.selects(known))
-            .cloned()
-            .collect();
+        let mut workloads: Vec<Arc<Known>> =
+            self.index.read().workloads_in(namespace).filter(|known| budget.selects(known)).cloned().collect();
         if workloads.is_empty() {
             // The workload may have come a moment ago, in the same apply.
             for kind in ["Deployment", "StatefulSet"] {
                 let look = async {
-                    let Some(collection) = self.catalog.find("apps", kind, ABSENT_LASTS).await?
-                    else {
+                    let Some(collection) = self.catalog.find("apps", kind, ABSENT_LASTS).await? else {
                         return Ok(None);
                     };
                     let keep = |object: &Object| {
@@ -269,17 +208,13 @@ impl Cluster {
                     collection.page::<false>(namespace, None, keep).await
                 };
                 if let Err(error) = by(deadline, look).await {
-                    return vec![
-                        error.undecided(Rule::PdbBlocksDrain, "the workloads that it selects"),
-                    ];
+                    return vec![error.undecided(Rule::PdbBlocksDrain, "the workloads that it selects")];
                 }
             }
         }
         workloads.sort_by(|a, b| a.id.cmp(&b.id));
         let index = self.index.read();
-        let floor = |known: &Known| {
-            vpa::least_size(index.autoscalers_of(namespace, &known.id).map(|scaler| &**scaler))
-        };
+        let floor = |known: &Known| vpa::least_size(index.autoscalers_of(namespace, &known.id).map(|scaler| &**scaler));
         let selected = workloads.iter().map(|known| (&**known, floor(known))).collect();
         vpa::judge(subject, None, &Neighbours { selected, ..Neighbours::default() }, &config.vpa)
     }

@@ -37,14 +37,9 @@ impl Catalog {
         absent_lasts: Duration,
     ) -> Result<Option<Arc<Collection>>, ApiError> {
         let pick = |kinds: &Group| kinds.iter().find(|known| known.resource.kind == kind).cloned();
-        let cached =
-            self.groups.lock().get(group).map(|(read, kinds)| (read.elapsed(), pick(kinds)));
+        let cached = self.groups.lock().get(group).map(|(read, kinds)| (read.elapsed(), pick(kinds)));
         match cached {
-            Some((age, found))
-                if age < if found.is_some() { FOUND_LASTS } else { absent_lasts } =>
-            {
-                Ok(found)
-            }
+            Some((age, found)) if age < if found.is_some() { FOUND_LASTS } else { absent_lasts } => Ok(found),
             _ => Ok(pick(&self.group(group).await?)),
         }
     }
@@ -69,18 +64,16 @@ impl Catalog {
         for version in self.versions(group).await? {
             let listed = match group {
                 "" => timely(self.client.list_core_api_resources(&version)).await,
-                _ => {
-                    timely(self.client.list_api_group_resources(&api_version(group, &version)))
-                        .await
-                }
+                _ => timely(self.client.list_api_group_resources(&api_version(group, &version))).await,
             };
             let resources = match listed {
                 Err(ApiError::NotFound) => continue,
                 other => other?.resources,
             };
-            for resource in resources.iter().filter(|resource| {
-                !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
-            }) {
+            for resource in resources
+                .iter()
+                .filter(|resource| !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list"))
+            {
                 if kinds.iter().all(|known| known.resource.kind != resource.kind) {
                     kinds.push(Arc::new(self.collection(group, &version, resource, &resources)));
                 }
@@ -95,16 +88,8 @@ impl Catalog {
         Ok(kinds)
     }
 
-    fn collection(
-        &self,
-        group: &str,
-        version: &str,
-        resource: &APIResource,
-        all: &[APIResource],
-    ) -> Collection {
-        let has = |subresource: &&str| {
-            all.iter().any(|other| other.name == format!("{}/{subresource}", resource.name))
-        };
+    fn collection(&self, group: &str, version: &str, resource: &APIResource, all: &[APIResource]) -> Collection {
+        let has = |subresource: &&str| all.iter().any(|other| other.name == format!("{}/{subresource}", resource.name));
         Collection {
             client: self.client.clone(),
             resource: ApiResource {
@@ -131,13 +116,9 @@ impl Catalog {
             Err(ApiError::NotFound) => Ok(Vec::new()),
             other => {
                 let found = other?;
-                let mut versions: Vec<String> =
-                    found.versions.into_iter().map(|version| version.version).collect();
+                let mut versions: Vec<String> = found.versions.into_iter().map(|version| version.version).collect();
                 versions.sort_by_key(|version| {
-                    found
-                        .preferred_version
-                        .as_ref()
-                        .is_none_or(|preferred| preferred.version != *version)
+                    found.preferred_version.as_ref().is_none_or(|preferred| preferred.version != *version)
                 });
                 Ok(versions)
             }

@@ -69,11 +69,9 @@ impl Cluster {
         let mut in_flight = None;
 
         let contend = async {
-            let vpas =
-                self.catalog.find(VPA.0, VPA.1, Duration::ZERO).await?.ok_or(ApiError::NotFound)?;
+            let vpas = self.catalog.find(VPA.0, VPA.1, Duration::ZERO).await?.ok_or(ApiError::NotFound)?;
             // Most targets have no claim, and creating one then takes a single request.
-            let mut former =
-                if write.is_dry_run { self.leases().get_opt(&name).await? } else { None };
+            let mut former = if write.is_dry_run { self.leases().get_opt(&name).await? } else { None };
             loop {
                 let standing = match &former {
                     Some(lease) => self.standing(lease, subject, &vpas, config).await?,
@@ -92,17 +90,10 @@ impl Cluster {
                     }
                     _ if write.is_dry_run => return Ok(None),
                     _ => {
-                        let mut lease = leases::new(
-                            &name,
-                            leases::CLAIM,
-                            &subject.id.name,
-                            CLAIM_LASTS,
-                            Time::now(),
-                        );
-                        lease.annotations_mut().insert(
-                            CLAIM_ANNOTATION.to_owned(),
-                            serde_json::to_string(&claim).unwrap_or_default(),
-                        );
+                        let mut lease = leases::new(&name, leases::CLAIM, &subject.id.name, CLAIM_LASTS, Time::now());
+                        lease
+                            .annotations_mut()
+                            .insert(CLAIM_ANNOTATION.to_owned(), serde_json::to_string(&claim).unwrap_or_default());
                         match self.swap_lease(former.as_ref(), lease).await {
                             Err(ApiError::Conflict) => {}
                             Err(ApiError::NotFound) if former.is_some() => {}
@@ -149,9 +140,7 @@ impl Cluster {
                 if known.target() == subject.target() && vpa::holds_target(&known, &config.vpa) {
                     return Ok(if is_ours { Standing::Ours } else { Standing::Held(known) });
                 }
-                object.uid.text() != claim.uid
-                    || object.generation() > claim.generation
-                    || object.is_deleting()
+                object.uid.text() != claim.uid || object.generation() > claim.generation || object.is_deleting()
             }
             None => claim.generation > 0 || self.index.read().was_deleted(&claim.uid),
         };

@@ -16,17 +16,8 @@ fn build(mut config: Config) -> anyhow::Result<Client> {
     Ok(Client::try_from(config)?)
 }
 
-async fn from_kubeconfig(
-    kubeconfig: Kubeconfig,
-    context: Option<String>,
-) -> anyhow::Result<Client> {
-    build(
-        Config::from_custom_kubeconfig(
-            kubeconfig,
-            &KubeConfigOptions { context, ..Default::default() },
-        )
-        .await?,
-    )
+async fn from_kubeconfig(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::Result<Client> {
+    build(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() }).await?)
 }
 
 pub async fn from_file(file: &Path, context: Option<String>) -> anyhow::Result<Client> {
@@ -61,11 +52,7 @@ pub async fn as_kubectl(file: Option<&Path>, context: Option<String>) -> anyhow:
         return from_file(file, context).await;
     }
     match Kubeconfig::read() {
-        Ok(kubeconfig) => {
-            from_kubeconfig(kubeconfig, context).await.context("cannot use the kubeconfig")
-        }
-        Err(error) => in_cluster()?
-            .ok_or(error)
-            .context("found no cluster; pass --kubeconfig or set KUBECONFIG"),
+        Ok(kubeconfig) => from_kubeconfig(kubeconfig, context).await.context("cannot use the kubeconfig"),
+        Err(error) => in_cluster()?.ok_or(error).context("found no cluster; pass --kubeconfig or set KUBECONFIG"),
     }
 }

@@ -44,10 +44,7 @@ impl ApiError {
             404 => ApiError::NotFound,
             409 => ApiError::Conflict,
             // Any other message may quote the object.
-            code => ApiError::Other(printable(
-                &format!("the API server answered {code} {}", status.reason),
-                100,
-            )),
+            code => ApiError::Other(printable(&format!("the API server answered {code} {}", status.reason), 100)),
         }
     }
 }
@@ -56,18 +53,13 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => ApiError::of_status(&status),
-            kube::Error::SerdeError(_) => {
-                ApiError::Other("the API server's answer could not be read".to_owned())
-            }
+            kube::Error::SerdeError(_) => ApiError::Other("the API server's answer could not be read".to_owned()),
             other => {
                 let mut cause: &dyn std::error::Error = &other;
                 while let Some(source) = cause.source() {
                     cause = source;
                 }
-                ApiError::Other(printable(
-                    &format!("the API server cannot be reached: {cause}"),
-                    300,
-                ))
+                ApiError::Other(printable(&format!("the API server cannot be reached: {cause}"), 300))
             }
         }
     }
@@ -77,14 +69,10 @@ pub async fn by<T, E: Into<ApiError>>(
     deadline: tokio::time::Instant,
     request: impl Future<Output = Result<T, E>>,
 ) -> Result<T, ApiError> {
-    tokio::time::timeout_at(deadline, request)
-        .await
-        .map_or(Err(ApiError::Timeout), |result| result.map_err(Into::into))
+    tokio::time::timeout_at(deadline, request).await.map_or(Err(ApiError::Timeout), |result| result.map_err(Into::into))
 }
 
 /// No request may hang for ever.
-pub async fn timely<T, E: Into<ApiError>>(
-    request: impl Future<Output = Result<T, E>>,
-) -> Result<T, ApiError> {
+pub async fn timely<T, E: Into<ApiError>>(request: impl Future<Output = Result<T, E>>) -> Result<T, ApiError> {
     by(tokio::time::Instant::now() + REQUEST_TIME, request).await
 }

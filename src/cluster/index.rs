@@ -40,14 +40,8 @@ impl Waiting {
 
     pub fn describe(&self, config: &Rollouts, now: Time) -> HeldRollout {
         let triggers = self.state.held.iter().flat_map(|held| &held.changes).take(4);
-        let triggers =
-            triggers.map(|change| crate::util::text::printable(change.name(), 100)).collect();
-        HeldRollout {
-            subject: self.subject.clone(),
-            triggers,
-            since: self.since,
-            due: self.due(config, now),
-        }
+        let triggers = triggers.map(|change| crate::util::text::printable(change.name(), 100)).collect();
+        HeldRollout { subject: self.subject.clone(), triggers, since: self.since, due: self.due(config, now) }
     }
 }
 
@@ -89,28 +83,16 @@ impl Default for Index {
 
 impl Index {
     /// Returns whether a rollout is held on the object.
-    pub fn update(
-        &mut self,
-        collection: &Arc<Collection>,
-        update: Update,
-        config: &Config,
-    ) -> bool {
+    pub fn update(&mut self, collection: &Arc<Collection>, update: Update, config: &Config) -> bool {
         let resource = &collection.resource;
         let kind = GroupKind::new(&resource.group, &resource.kind);
         let (key, known, waiting) = match update {
             Update::Put(object) => {
-                let known =
-                    Known::read(&kind.group, &kind.kind, &object.namespace.text(), object, config);
-                let waiting =
-                    State::of(object).filter(|_| !object.is_deleting()).and_then(|state| {
-                        let subject = Subject::stored(resource, object);
-                        Some(Waiting {
-                            collection: collection.clone(),
-                            subject,
-                            since: state.held.as_ref()?.since,
-                            state,
-                        })
-                    });
+                let known = Known::read(&kind.group, &kind.kind, &object.namespace.text(), object, config);
+                let waiting = State::of(object).filter(|_| !object.is_deleting()).and_then(|state| {
+                    let subject = Subject::stored(resource, object);
+                    Some(Waiting { collection: collection.clone(), subject, since: state.held.as_ref()?.since, state })
+                });
                 (key_of(&known.namespace, &known.id), Some(known), waiting)
             }
             Update::Remove { namespace, name, uid } => {
@@ -139,11 +121,7 @@ impl Index {
             if let Some(target) = former.target() {
                 self.by_target.remove(&(key_of(&former.namespace, target), key));
             }
-            if self
-                .workloads
-                .get_mut(&former.namespace)
-                .is_some_and(|keys| keys.remove(&key) && keys.is_empty())
-            {
+            if self.workloads.get_mut(&former.namespace).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
                 self.workloads.remove(&former.namespace);
             }
         }
@@ -157,12 +135,7 @@ impl Index {
     }
 
     pub fn forget_kind(&mut self, kind: &GroupKind) {
-        let keys: Vec<u64> = self
-            .objects
-            .get(kind)
-            .into_iter()
-            .flat_map(|objects| objects.keys().copied())
-            .collect();
+        let keys: Vec<u64> = self.objects.get(kind).into_iter().flat_map(|objects| objects.keys().copied()).collect();
         keys.into_iter().for_each(|key| self.replace(kind.clone(), key, None));
         self.objects.remove(kind);
         self.held.retain(|_, waiting| !waiting.is_of(kind));
@@ -184,21 +157,12 @@ impl Index {
         self.workloads.get(namespace).into_iter().flatten().filter_map(|key| self.get(*key))
     }
 
-    pub fn autoscalers_of(
-        &self,
-        namespace: &str,
-        target: &Reference,
-    ) -> impl Iterator<Item = &Arc<Known>> {
+    pub fn autoscalers_of(&self, namespace: &str, target: &Reference) -> impl Iterator<Item = &Arc<Known>> {
         let target = key_of(namespace, target);
         self.by_target.range((target, 0)..=(target, u64::MAX)).filter_map(|(_, key)| self.get(*key))
     }
 
-    pub fn expected_of(
-        &self,
-        namespace: &str,
-        target: &Reference,
-        now: Time,
-    ) -> impl Iterator<Item = &Reference> {
+    pub fn expected_of(&self, namespace: &str, target: &Reference, now: Time) -> impl Iterator<Item = &Reference> {
         let expected = self.expected.get(key_of(namespace, target)).into_iter().flatten();
         expected.filter(move |(_, admitted)| now - *admitted < EXPECTED_FOR).map(|(id, _)| id)
     }
@@ -206,11 +170,8 @@ impl Index {
     /// Notes an autoscaler that is about to be stored, so that the very next review can meet it.
     pub fn expect(&mut self, known: &Known, now: Time) {
         let Some(target) = known.target().filter(|_| known.id.name.len() <= 253) else { return };
-        let expected = self.expected.entry(
-            key_of(&known.namespace, target),
-            |ids| ids.first().map(|(_, at)| *at),
-            Vec::new,
-        );
+        let expected =
+            self.expected.entry(key_of(&known.namespace, target), |ids| ids.first().map(|(_, at)| *at), Vec::new);
         expected.retain(|(id, _)| *id != known.id);
         expected.insert(0, (known.id.clone(), now));
         expected.truncate(4);

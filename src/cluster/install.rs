@@ -60,9 +60,7 @@ impl Install {
         let watch = |collection: Arc<Collection>, name| {
             let (changed, namespace) = (self.changed.clone(), cluster.replica.namespace.as_str());
             let selection = Selection { namespace, name: Some(name), labels: None };
-            Watch::start::<true>(collection, selection, cluster.trouble.clone(), move |_| {
-                changed.notify_one()
-            })
+            Watch::start::<true>(collection, selection, cluster.trouble.clone(), move |_| changed.notify_one())
         };
         let registrations = [Phase::Validate, Phase::Mutate].map(|phase| Registered {
             phase,
@@ -70,28 +68,19 @@ impl Install {
             stored: Ok(None),
             applied: None,
         });
-        let mut watches: Vec<Watch> = registrations
-            .iter()
-            .map(|registered| watch(registered.collection.clone(), INSTALL))
-            .collect();
+        let mut watches: Vec<Watch> =
+            registrations.iter().map(|registered| watch(registered.collection.clone(), INSTALL)).collect();
         watches.extend(
             self.own_certificate
                 .as_ref()
                 .map(|_| watch(Arc::new(Collection::of::<Secret>(&cluster.client, true)), SECRET)),
         );
-        let lifetime =
-            self.own_certificate.as_ref().map_or(Duration::MAX, |wanted| wanted.lifetime.into());
+        let lifetime = self.own_certificate.as_ref().map_or(Duration::MAX, |wanted| wanted.lifetime.into());
         let every = (lifetime / 20).min(Duration::from_secs(60));
 
         let (mut config, mut served, changed) =
             (cluster.replica.config.subscribe(), cluster.served.subscribe(), self.changed.clone());
-        let mut installer = Installer {
-            cluster,
-            install: self,
-            registrations,
-            published: None,
-            unregistered: None,
-        };
+        let mut installer = Installer { cluster, install: self, registrations, published: None, unregistered: None };
         let mut retry = BETWEEN_ROUNDS;
         loop {
             let is_done = installer.round(every).await;
@@ -119,14 +108,13 @@ impl Installer {
         // Read before the Secret, and written with a precondition, so an older bundle never wins.
         for registered in &mut self.registrations {
             registered.stored = registered.collection.get("", INSTALL).await;
-            registered
-                .stored
-                .as_ref()
-                .err()
-                .inspect(|error| failed("get", &registered.collection.name(), error));
+            registered.stored.as_ref().err().inspect(|error| failed("get", &registered.collection.name(), error));
         }
         if let Err(error) = self.renew_certificate(settle).await {
-            failed("update", "secrets", &error);
+            match error {
+                ApiError::NotFound => cluster.create_namespace().await,
+                _ => failed("update", "secrets", &error),
+            }
             return false;
         }
         let Some(identity) = self.install.tls.identity() else { return false };
@@ -151,8 +139,7 @@ impl Installer {
 
     async fn renew_certificate(&self, settle: Duration) -> Result<(), ApiError> {
         let Some(wanted) = &self.install.own_certificate else { return Ok(()) };
-        let secrets =
-            Api::<Secret>::namespaced(self.cluster.client.clone(), &self.cluster.replica.namespace);
+        let secrets = Api::<Secret>::namespaced(self.cluster.client.clone(), &self.cluster.replica.namespace);
         let stored = timely(secrets.get_opt(SECRET)).await?;
         let mut secret = stored.clone().unwrap_or_else(|| Secret {
             metadata: ObjectMeta { name: Some(SECRET.to_owned()), ..ObjectMeta::default() },
@@ -167,30 +154,22 @@ impl Installer {
                 .map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
         };
         let mut material = Material::from_entries(|key| entry(key).unwrap_or_default());
-        let unusable = |error: anyhow::Error| {
-            ApiError::Other(format!("the Secret {SECRET} cannot be used: {error:#}"))
-        };
+        let unusable = |error: anyhow::Error| ApiError::Other(format!("the Secret {SECRET} cannot be used: {error:#}"));
 
         // A Secret that someone else filled, or that a later release wrote, is used and left alone.
-        let is_ours = secret
-            .annotations()
-            .get(FORMAT)
-            .map_or(material.identity().chain.is_empty(), |format| format == "1");
+        let is_ours =
+            secret.annotations().get(FORMAT).map_or(material.identity().chain.is_empty(), |format| format == "1");
         if is_ours {
             let bundle = material.identity().bundle;
-            let is_trusted = self.published.as_ref().is_some_and(|(published, since)| {
-                *published == bundle && since.elapsed() >= settle
-            });
+            let is_trusted = self
+                .published
+                .as_ref()
+                .is_some_and(|(published, since)| *published == bundle && since.elapsed() >= settle);
             let renewed = material.renewed(wanted, is_trusted, Time::now()).map_err(unusable)?;
             if renewed != material {
                 secret.annotations_mut().insert(FORMAT.to_owned(), "1".to_owned());
-                secret.data = Some(
-                    renewed
-                        .entries()
-                        .into_iter()
-                        .map(|(key, pem)| (key, ByteString(pem.into_bytes())))
-                        .collect(),
-                );
+                secret.data =
+                    Some(renewed.entries().into_iter().map(|(key, pem)| (key, ByteString(pem.into_bytes()))).collect());
                 let params = PostParams::default();
                 match stored {
                     Some(_) => timely(secrets.replace(SECRET, &params, &secret)).await?,
@@ -205,13 +184,9 @@ impl Installer {
     fn note_unregistered(&mut self) {
         let [Registered { stored: Ok(validating), .. }, _] = &self.registrations else { return };
         let Some(served) = self.cluster.served.borrow().clone() else { return };
-        let configuration =
-            validating.as_ref().map(|stored| stored.object().root).unwrap_or_default();
-        let kinds: Vec<String> = served
-            .iter()
-            .filter(|kind| !registration::covers(configuration, kind))
-            .map(|kind| kind.name())
-            .collect();
+        let configuration = validating.as_ref().map(|stored| stored.object().root).unwrap_or_default();
+        let kinds: Vec<String> =
+            served.iter().filter(|kind| !registration::covers(configuration, kind)).map(|kind| kind.name()).collect();
         self.cluster.replica.metrics.unregistered_kinds.set(kinds.len() as i64);
         if !kinds.is_empty() && self.unregistered.as_ref() != Some(&kinds) {
             let (kinds, registration) = (kinds.join(", "), INSTALL);
@@ -226,12 +201,7 @@ impl Installer {
 }
 
 impl Registered {
-    async fn keep(
-        &mut self,
-        cluster: &Cluster,
-        install: &Install,
-        ca_bundle: &str,
-    ) -> Result<(), ApiError> {
+    async fn keep(&mut self, cluster: &Cluster, install: &Install, ca_bundle: &str) -> Result<(), ApiError> {
         let api = self.collection.api::<false>("");
         let stored = self.stored.as_ref().map_err(Clone::clone)?;
         if let Some(url) = &install.url {
@@ -242,10 +212,8 @@ impl Registered {
                     Ok(())
                 };
             }
-            let (config, served) = (
-                cluster.replica.config(),
-                cluster.served.borrow().clone().ok_or(ApiError::Conflict)?,
-            );
+            let (config, served) =
+                (cluster.replica.config(), cluster.served.borrow().clone().ok_or(ApiError::Conflict)?);
             let wanted = Registration {
                 url,
                 ca_bundle,
@@ -256,20 +224,15 @@ impl Registered {
             .build(self.phase);
             // Deleting the registration is how people turn churnguard off, so it is not made again.
             if self.applied.as_ref().is_none_or(|applied| *applied != wanted && stored.is_some()) {
-                let applied = timely(api.patch(
-                    INSTALL,
-                    &PatchParams::apply(FIELD_MANAGER).force(),
-                    &Patch::Apply(&wanted),
-                ))
-                .await?;
+                let applied =
+                    timely(api.patch(INSTALL, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&wanted)))
+                        .await?;
                 (self.applied, self.stored) = (Some(wanted), Ok(Some(applied)));
                 return Ok(());
             }
         }
         // With certificate files, whoever provides them provides the bundle too.
-        let Some(stored) =
-            stored.as_ref().map(Whole::object).filter(|_| install.own_certificate.is_some())
-        else {
+        let Some(stored) = stored.as_ref().map(Whole::object).filter(|_| install.own_certificate.is_some()) else {
             return Ok(());
         };
         let stale = stored
@@ -277,13 +240,12 @@ impl Registered {
             .get("webhooks")
             .items()
             .filter(|webhook| webhook.get("clientConfig").get("caBundle").text() != ca_bundle);
-        let webhooks: Vec<Value> = stale.map(|webhook| json!({"name": webhook.get("name").text(), "clientConfig": {"caBundle": ca_bundle}})).collect();
+        let webhooks: Vec<Value> = stale
+            .map(|webhook| json!({"name": webhook.get("name").text(), "clientConfig": {"caBundle": ca_bundle}}))
+            .collect();
         if !webhooks.is_empty() {
             let patch = json!({"metadata": {"resourceVersion": stored.resource_version.text()}, "webhooks": webhooks});
-            let params = PatchParams {
-                field_manager: Some("churnguard-ca".to_owned()),
-                ..PatchParams::default()
-            };
+            let params = PatchParams { field_manager: Some("churnguard-ca".to_owned()), ..PatchParams::default() };
             timely(api.patch(INSTALL, &params, &Patch::Strategic(patch))).await?;
             tracing::info!(resource = self.collection.name(), "injected the caBundle");
         }

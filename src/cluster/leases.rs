@@ -62,11 +62,7 @@ impl Cluster {
     }
 
     /// Stores the Lease if what is stored is still `former`.
-    pub(super) async fn swap_lease(
-        &self,
-        former: Option<&Lease>,
-        mut lease: Lease,
-    ) -> Result<Lease, ApiError> {
+    pub(super) async fn swap_lease(&self, former: Option<&Lease>, mut lease: Lease) -> Result<Lease, ApiError> {
         let (api, params) = (self.leases(), PostParams::default());
         let Some(former) = former else { return timely(api.create(&params, &lease)).await };
         lease.metadata.resource_version = former.resource_version();
@@ -77,19 +73,12 @@ impl Cluster {
 
     /// Outside a cluster nothing else makes the namespace.
     pub(super) async fn create_namespace(&self) {
-        let metadata =
-            ObjectMeta { name: Some(self.replica.namespace.clone()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta { name: Some(self.replica.namespace.clone()), ..ObjectMeta::default() };
         let namespaces = Api::<Namespace>::all(self.client.clone());
-        match timely(
-            namespaces
-                .create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() }),
-        )
-        .await
-        {
-            Ok(_) => tracing::info!(
-                namespace = self.replica.namespace,
-                "created the namespace for its Leases and Secret"
-            ),
+        match timely(namespaces.create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() })).await {
+            Ok(_) => {
+                tracing::info!(namespace = self.replica.namespace, "created the namespace for its Leases and Secret")
+            }
             Err(ApiError::Conflict) => {}
             Err(error) => self.trouble.report("create", "namespaces", &error),
         }
@@ -108,22 +97,12 @@ impl Cluster {
 
     async fn collect_spent(&self) -> Result<(), ApiError> {
         let api = self.leases();
-        let mut params = ListParams::default()
-            .labels(&format!("{ROLE_LABEL} in ({CLAIM},{REPLICA})"))
-            .limit(500);
+        let mut params = ListParams::default().labels(&format!("{ROLE_LABEL} in ({CLAIM},{REPLICA})")).limit(500);
         loop {
             let page = timely(api.list(&params)).await?;
             for lease in page.items.iter().filter(|lease| age(lease, Time::now()) > KEPT_FOR) {
-                let unchanged =
-                    Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
-                match timely(
-                    api.delete(
-                        &lease.name_any(),
-                        &DeleteParams::default().preconditions(unchanged),
-                    ),
-                )
-                .await
-                {
+                let unchanged = Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
+                match timely(api.delete(&lease.name_any(), &DeleteParams::default().preconditions(unchanged))).await {
                     Ok(_) | Err(ApiError::Conflict | ApiError::NotFound) => {}
                     Err(error) => return Err(error),
                 }

@@ -115,9 +115,7 @@ impl Cluster {
     }
 
     async fn deliver_events(self: Arc<Self>) {
-        let failed = |error: kube::Error| {
-            self.trouble.report("create", "events.events.k8s.io", &error.into())
-        };
+        let failed = |error: kube::Error| self.trouble.report("create", "events.events.k8s.io", &error.into());
         self.replica.events.deliver(self.client.clone(), &self.peers.identity, failed).await;
     }
 
@@ -127,70 +125,43 @@ impl Cluster {
             return Some("waiting for discovery".to_owned());
         }
         let watches = self.watches.read();
-        let unsettled = watches
-            .values()
-            .chain([&self.namespaces.watch, &self.peers.watch])
-            .find(|watch| !watch.is_settled())?;
+        let unsettled =
+            watches.values().chain([&self.namespaces.watch, &self.peers.watch]).find(|watch| !watch.is_settled())?;
         Some(format!("waiting for the cache of {}", unsettled.collection.name()))
     }
 
     pub fn why_unready(&self) -> Option<String> {
         if !self.is_synced.load(Relaxed) {
-            return self
-                .why_unsynced()
-                .or_else(|| Some("waiting for the other replicas".to_owned()));
+            return self.why_unsynced().or_else(|| Some("waiting for the other replicas".to_owned()));
         }
-        (!self.is_installed.load(Relaxed))
-            .then(|| "waiting for the certificate and the registration".to_owned())
+        (!self.is_installed.load(Relaxed)).then(|| "waiting for the certificate and the registration".to_owned())
     }
 
-    pub async fn mode_label(
-        &self,
-        namespace: &str,
-        deadline: Instant,
-    ) -> Result<Option<Mode>, ApiError> {
+    pub async fn mode_label(&self, namespace: &str, deadline: Instant) -> Result<Option<Mode>, ApiError> {
         self.namespaces.mode_label(namespace, deadline).await
     }
 
     /// The quantity fields that the kind's CRD declares, if it has one that can be read.
-    pub async fn schema(
-        &self,
-        write: &Write<'_>,
-        kind: &Kind,
-        deadline: Instant,
-    ) -> Option<Arc<Fields>> {
+    pub async fn schema(&self, write: &Write<'_>, kind: &Kind, deadline: Instant) -> Option<Arc<Fields>> {
         if !quantity::is_custom(&kind.group) || kind.quantities.action == QuantityAction::Off {
             return None;
         }
         let known = || self.schemas.get(&kind.group, &kind.kind, &write.version);
         if known().is_none() {
             // The first object may follow its CRD at once.
-            let _ =
-                Box::pin(by(deadline, self.schemas.load(&self.catalog, &kind.group, &kind.kind)))
-                    .await;
+            let _ = Box::pin(by(deadline, self.schemas.load(&self.catalog, &kind.group, &kind.kind))).await;
         }
         known().flatten()
     }
 
     /// A change can be held only if it will be found again.
     pub fn can_release(&self, kind: &Kind) -> bool {
-        let is_forbidden =
-            |watch: &Watch| matches!(watch.health(), Health::Failing(ApiError::Forbidden(_)));
-        !self
-            .watches
-            .read()
-            .iter()
-            .any(|(id, watch)| kind.is(&id.group, &id.kind) && is_forbidden(watch))
+        let is_forbidden = |watch: &Watch| matches!(watch.health(), Health::Failing(ApiError::Forbidden(_)));
+        !self.watches.read().iter().any(|(id, watch)| kind.is(&id.group, &id.kind) && is_forbidden(watch))
     }
 
     /// The guards that must look at other objects.
-    pub async fn judge(
-        &self,
-        write: &Write<'_>,
-        config: &Config,
-        kind: &Kind,
-        deadline: Instant,
-    ) -> Vec<Finding> {
+    pub async fn judge(&self, write: &Write<'_>, config: &Config, kind: &Kind, deadline: Instant) -> Vec<Finding> {
         let _turn = tokio::time::timeout_at(deadline, self.lookups.acquire()).await;
         let mut findings = Vec::new();
         if write.operation == Operation::Create {

@@ -36,11 +36,7 @@ pub fn mode_of(namespace: &Object) -> Option<Mode> {
     let value = namespace.labels.get(MODE_LABEL).as_str()?;
     Mode::from_label(&value).or_else(|| {
         let (namespace, label) = (printable(&namespace.name.text(), 63), MODE_LABEL);
-        tracing::warn!(
-            namespace,
-            label,
-            "the label is none of enforce, dry-run and off; using dry-run"
-        );
+        tracing::warn!(namespace, label, "the label is none of enforce, dry-run and off; using dry-run");
         Some(Mode::DryRun)
     })
 }
@@ -50,27 +46,20 @@ impl Namespaces {
         let labels = Arc::<RwLock<Labels>>::default();
         let shared = labels.clone();
         let update = move |update: Update| match update {
-            Update::Put(namespace) => drop(
-                shared.write().existing.insert(namespace.name.text().into(), mode_of(namespace)),
-            ),
-            Update::Remove { name, .. } => drop(shared.write().existing.remove(name)),
+            Update::Put(namespace) => {
+                shared.write().existing.insert(namespace.name.text().into(), mode_of(namespace));
+            }
+            Update::Remove { name, .. } => _ = shared.write().existing.remove(name),
         };
         let collection = Arc::new(Collection::of::<Namespace>(client, false));
-        Namespaces {
-            labels,
-            watch: Watch::start::<true>(collection, Selection::default(), trouble, update),
-        }
+        Namespaces { labels, watch: Watch::start::<true>(collection, Selection::default(), trouble, update) }
     }
 
     pub fn is_off(&self, name: &str) -> bool {
         self.labels.read().existing.get(name) == Some(&Some(Mode::Off))
     }
 
-    pub async fn mode_label(
-        &self,
-        name: &str,
-        deadline: Instant,
-    ) -> Result<Option<Mode>, ApiError> {
+    pub async fn mode_label(&self, name: &str, deadline: Instant) -> Result<Option<Mode>, ApiError> {
         {
             let labels = self.labels.read();
             if let Some(label) = labels.existing.get(name) {
@@ -84,8 +73,7 @@ impl Namespaces {
         if let Health::Failing(error) = self.watch.health() {
             return Err(error);
         }
-        let found: Option<Metadata> =
-            Box::pin(by(deadline, self.watch.collection.get("", name))).await?;
+        let found: Option<Metadata> = Box::pin(by(deadline, self.watch.collection.get("", name))).await?;
         if found.is_none() {
             let absent = &mut self.labels.write().absent;
             if absent.len() >= MAX_ABSENT {

@@ -61,17 +61,8 @@ impl Peers {
         let update = move |update: Update| {
             let (name, renewed) = match update {
                 Update::Put(lease) => {
-                    let renewed = lease
-                        .spec
-                        .get("renewTime")
-                        .text()
-                        .parse::<jiff::Timestamp>()
-                        .ok()
-                        .map(Time::from);
-                    (
-                        lease.name.text(),
-                        renewed.filter(|_| !lease.spec.get("holderIdentity").text().is_empty()),
-                    )
+                    let renewed = lease.spec.get("renewTime").text().parse::<jiff::Timestamp>().ok().map(Time::from);
+                    (lease.name.text(), renewed.filter(|_| !lease.spec.get("holderIdentity").text().is_empty()))
                 }
                 Update::Remove { name, .. } => (name.into(), None),
             };
@@ -87,19 +78,13 @@ impl Peers {
         };
         let labels = Some(format!("{ROLE_LABEL} in ({},{})", leases::LEADER, leases::REPLICA));
         let selection = Selection { namespace, labels, name: None };
-        let watch = Watch::start::<false>(
-            Arc::new(Collection::of::<Lease>(client, true)),
-            selection,
-            trouble,
-            update,
-        );
+        let watch = Watch::start::<false>(Arc::new(Collection::of::<Lease>(client, true)), selection, trouble, update);
 
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "churnguard".to_owned());
-        let unique: String =
-            stable_digest(&format!("{host} {} {}", std::process::id(), jiff::Timestamp::now()))
-                .chars()
-                .take(10)
-                .collect();
+        let unique: String = stable_digest(&format!("{host} {} {}", std::process::id(), jiff::Timestamp::now()))
+            .chars()
+            .take(10)
+            .collect();
         Peers {
             identity: format!("{}_{unique}", crate::util::text::printable(&host, 100)),
             own_lease: format!("churnguard-replica-{unique}"),
@@ -115,8 +100,7 @@ impl Peers {
     }
 
     pub(super) fn is_leader(&self) -> bool {
-        !self.leaving.is_cancelled()
-            && self.leads_until.lock().is_some_and(|until| Instant::now() < until)
+        !self.leaving.is_cancelled() && self.leads_until.lock().is_some_and(|until| Instant::now() < until)
     }
 
     /// Held changes must land even with no leader. Their preconditions make that safe.
@@ -148,11 +132,8 @@ impl Cluster {
             let now = Time::now();
             let status = self.status(now);
             // Rates and times move all the while, and can wait for the next heartbeat.
-            let loops: Vec<_> = status
-                .loops
-                .iter()
-                .map(|found| digest((found.pattern, &found.subject, &found.writers)))
-                .collect();
+            let loops: Vec<_> =
+                status.loops.iter().map(|found| digest((found.pattern, &found.subject, &found.writers))).collect();
             let outline = digest((
                 loops.iter().fold(0, |all, one| all ^ one),
                 status.held.len(),
@@ -160,25 +141,14 @@ impl Cluster {
                 status.orphans.len(),
             ));
             if last.is_none_or(|(known, sent)| known != outline || sent.elapsed() >= HEARTBEAT) {
-                let mut lease = leases::new(
-                    &peers.own_lease,
-                    leases::REPLICA,
-                    &peers.identity,
-                    REPLICA_LASTS,
-                    now,
-                );
-                lease
-                    .annotations_mut()
-                    .insert(STATUS_ANNOTATION.to_owned(), status.to_json_within(STATUS_BYTES));
+                let mut lease = leases::new(&peers.own_lease, leases::REPLICA, &peers.identity, REPLICA_LASTS, now);
+                lease.annotations_mut().insert(STATUS_ANNOTATION.to_owned(), status.to_json_within(STATUS_BYTES));
                 let _writing = peers.writing[0].lock().await;
                 if peers.leaving.is_cancelled() {
                     return;
                 }
-                let (api, params, patch) = (
-                    self.leases(),
-                    PatchParams::apply(FIELD_MANAGER).force(),
-                    Patch::Apply(&lease),
-                );
+                let (api, params, patch) =
+                    (self.leases(), PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(&lease));
                 let mut result = timely(api.patch(&peers.own_lease, &params, &patch)).await;
                 if matches!(result, Err(ApiError::NotFound)) {
                     self.create_namespace().await;
@@ -204,24 +174,19 @@ impl Cluster {
                 true => renewed.is_none_or(|at| at.elapsed() >= RENEW_EVERY),
                 false => {
                     was_leader
-                        || peers.seen.lock().leader_renewed.is_none_or(|at| {
-                            (Time::now() - at).max(at - Time::now()) >= LEADER_LASTS
-                        })
+                        || peers
+                            .seen
+                            .lock()
+                            .leader_renewed
+                            .is_none_or(|at| (Time::now() - at).max(at - Time::now()) >= LEADER_LASTS)
                 }
             };
             if is_due && peers.has_announced() {
                 let (_writing, started) = (peers.writing[1].lock().await, Instant::now());
-                let result =
-                    by(tokio::time::Instant::now() + RENEW_EVERY, self.try_to_lead()).await;
-                peers.is_leaderless.store(
-                    matches!(result, Err(ApiError::Forbidden(_) | ApiError::NotFound)),
-                    Relaxed,
-                );
+                let result = by(tokio::time::Instant::now() + RENEW_EVERY, self.try_to_lead()).await;
+                peers.is_leaderless.store(matches!(result, Err(ApiError::Forbidden(_) | ApiError::NotFound)), Relaxed);
                 match result {
-                    Ok(true) => {
-                        (renewed, *peers.leads_until.lock()) =
-                            (Some(started), Some(started + LEADS_FOR))
-                    }
+                    Ok(true) => (renewed, *peers.leads_until.lock()) = (Some(started), Some(started + LEADS_FOR)),
                     Ok(false) | Err(ApiError::Conflict) => *peers.leads_until.lock() = None,
                     Err(error) => self.trouble.report("update", leases::RESOURCE, &error),
                 }
@@ -239,19 +204,14 @@ impl Cluster {
     async fn try_to_lead(&self) -> Result<bool, ApiError> {
         let former = self.leases().get_opt(LEADER_LEASE).await?;
         let (identity, now) = (self.peers.identity.as_str(), Time::now());
-        let is_taken = |lease: &Lease| {
-            !["", identity].contains(&leases::holder(lease))
-                && leases::age(lease, now) < LEADER_LASTS
-        };
+        let is_taken =
+            |lease: &Lease| !["", identity].contains(&leases::holder(lease)) && leases::age(lease, now) < LEADER_LASTS;
         if former.as_ref().is_some_and(is_taken) || self.peers.leaving.is_cancelled() {
             return Ok(false);
         }
-        self.swap_lease(
-            former.as_ref(),
-            leases::new(LEADER_LEASE, leases::LEADER, identity, LEADER_LASTS, now),
-        )
-        .await
-        .map(|_| true)
+        self.swap_lease(former.as_ref(), leases::new(LEADER_LEASE, leases::LEADER, identity, LEADER_LASTS, now))
+            .await
+            .map(|_| true)
     }
 
     /// Hands over at once, so that no replica has to wait for a Lease to run out.
@@ -262,16 +222,11 @@ impl Cluster {
         let hand_over = async {
             let _writing = (peers.writing[0].lock().await, peers.writing[1].lock().await);
             let api = self.leases();
-            if let Some(lease) = api
-                .get_opt(LEADER_LEASE)
-                .await?
-                .filter(|lease| leases::holder(lease) == peers.identity)
+            if let Some(lease) =
+                api.get_opt(LEADER_LEASE).await?.filter(|lease| leases::holder(lease) == peers.identity)
             {
-                self.swap_lease(
-                    Some(&lease),
-                    leases::new(LEADER_LEASE, leases::LEADER, "", LEADER_LASTS, Time::now()),
-                )
-                .await?;
+                self.swap_lease(Some(&lease), leases::new(LEADER_LEASE, leases::LEADER, "", LEADER_LASTS, Time::now()))
+                    .await?;
             }
             api.delete(&peers.own_lease, &DeleteParams::default()).await?;
             Ok::<_, ApiError>(())
@@ -286,13 +241,11 @@ impl Cluster {
 pub async fn statuses(client: &kube::Client, home: Option<&str>) -> Result<Vec<Status>, ApiError> {
     let params = ListParams::default().labels(&format!("{ROLE_LABEL}={}", leases::REPLICA));
     let within = |namespace| Api::<Lease>::namespaced(client.clone(), namespace);
-    let mut listed =
-        timely(home.map_or_else(|| Api::all(client.clone()), within).list(&params)).await;
+    let mut listed = timely(home.map_or_else(|| Api::all(client.clone()), within).list(&params)).await;
     if home.is_none() && matches!(listed, Err(ApiError::Forbidden(_))) {
         listed = timely(within(crate::names::DEFAULT_NAMESPACE).list(&params)).await;
     }
     let is_live = |lease: &&Lease| leases::age(lease, Time::now()) < REPLICA_LASTS;
-    let read =
-        |lease: &Lease| serde_json::from_str(lease.annotations().get(STATUS_ANNOTATION)?).ok();
+    let read = |lease: &Lease| serde_json::from_str(lease.annotations().get(STATUS_ANNOTATION)?).ok();
     Ok(listed?.items.iter().filter(is_live).filter_map(read).collect())
 }

@@ -40,12 +40,9 @@ pub async fn release(
             return Ok(Released::Nothing);
         };
         let (stored, now) = (stored.object(), Time::now());
-        let is_ready = |state: &State| {
-            state.held.is_some()
-                && (when == When::Now || state.pace.wait(config, now) == Span::ZERO)
-        };
-        let Some(state) = State::of(&stored).filter(is_ready).filter(|_| !stored.is_deleting())
-        else {
+        let is_ready =
+            |state: &State| state.held.is_some() && (when == When::Now || state.pace.wait(config, now) == Span::ZERO);
+        let Some(state) = State::of(&stored).filter(is_ready).filter(|_| !stored.is_deleting()) else {
             return Ok(Released::Nothing);
         };
         // The state goes along, since `/mutate` may be off, in dry-run mode or uninstalled.
@@ -53,11 +50,7 @@ pub async fn release(
             Err(ApiError::Conflict) => continue,
             other => return_ownership(collection, &stored, other?).await,
         }
-        return Ok(if state.still_held(&stored).is_some() {
-            Released::Applied
-        } else {
-            Released::Overtaken
-        });
+        return Ok(if state.still_held(&stored).is_some() { Released::Applied } else { Released::Overtaken });
     }
     Err(ApiError::Conflict)
 }
@@ -68,42 +61,29 @@ async fn return_ownership(collection: &Collection, stored: &Object<'_>, released
     for _ in 0..ATTEMPTS {
         let object = latest.object();
         let is_ours = object.managers().any(|manager| manager == RELEASE_MANAGER);
-        let Some(owners) =
-            ownership::after_release(stored, &released.object(), &object).filter(|_| is_ours)
-        else {
+        let Some(owners) = ownership::after_release(stored, &released.object(), &object).filter(|_| is_ours) else {
             return;
         };
         let edit = Edit { path: Path::of(&["metadata", "managedFields"]), value: Some(owners) };
         if !matches!(patch(collection, &object, &[edit]).await, Err(ApiError::Conflict)) {
             return;
         }
-        let Ok(Some(newer)) = collection.get(&object.namespace.text(), &object.name.text()).await
-        else {
+        let Ok(Some(newer)) = collection.get(&object.namespace.text(), &object.name.text()).await else {
             return;
         };
         latest = newer;
     }
 }
 
-async fn patch(
-    collection: &Collection,
-    stored: &Object<'_>,
-    edits: &[Edit],
-) -> Result<Whole, ApiError> {
+async fn patch(collection: &Collection, stored: &Object<'_>, edits: &[Edit]) -> Result<Whole, ApiError> {
     let mut operations = json::apply(stored.root, edits).operations;
     operations.push(format!(
         r#"{{"op":"replace","path":"/metadata/resourceVersion","value":{}}}"#,
         stored.resource_version.raw()
     ));
-    let operations: json_patch::Patch =
-        serde_json::from_str(&format!("[{}]", operations.join(",")))
-            .map_err(|_| ApiError::Other("the patch is nested too deeply".to_owned()))?;
-    let params =
-        PatchParams { field_manager: Some(RELEASE_MANAGER.to_owned()), ..PatchParams::default() };
-    timely(collection.api(&stored.namespace.text()).patch(
-        &stored.name.text(),
-        &params,
-        &Patch::Json::<()>(operations),
-    ))
-    .await
+    let operations: json_patch::Patch = serde_json::from_str(&format!("[{}]", operations.join(",")))
+        .map_err(|_| ApiError::Other("the patch is nested too deeply".to_owned()))?;
+    let params = PatchParams { field_manager: Some(RELEASE_MANAGER.to_owned()), ..PatchParams::default() };
+    timely(collection.api(&stored.namespace.text()).patch(&stored.name.text(), &params, &Patch::Json::<()>(operations)))
+        .await
 }

@@ -31,16 +31,15 @@ impl Cluster {
     pub(super) async fn release_when_due(self: Arc<Self>) {
         let mut backoffs = Backoffs::default();
         loop {
-            let is_ready = self.is_synced.load(Relaxed)
-                || (self.why_unsynced().is_none() && self.peers.has_announced());
+            let is_ready =
+                self.is_synced.load(Relaxed) || (self.why_unsynced().is_none() && self.peers.has_announced());
             let mut pause = Span::millis(20);
             if is_ready {
                 let (config, held) = (self.replica.config(), self.index.read().held());
                 self.share_budget(&held, &config, Time::now());
                 self.is_synced.store(true, Relaxed);
                 if !backoffs.is_empty() {
-                    let waiting: foldhash::HashSet<u64> =
-                        held.iter().map(|waiting| identity(waiting)).collect();
+                    let waiting: foldhash::HashSet<u64> = held.iter().map(|waiting| identity(waiting)).collect();
                     backoffs.retain(|key, _| waiting.contains(key));
                 }
                 pause = self.release_batch(&held, &config, &mut backoffs).await;
@@ -48,11 +47,8 @@ impl Cluster {
             // A burst of holds is taken in one round rather than in one each.
             let least = pause.min(Span::millis(20));
             tokio::time::sleep(least.into()).await;
-            let _ = tokio::time::timeout(
-                Duration::from(pause) - Duration::from(least),
-                self.held_changed.notified(),
-            )
-            .await;
+            let _ =
+                tokio::time::timeout(Duration::from(pause) - Duration::from(least), self.held_changed.notified()).await;
         }
     }
 
@@ -69,33 +65,23 @@ impl Cluster {
         self.replica.memory.rollouts.lock().budget.set_share(share, &config.rollouts, now);
         let metrics = &self.replica.metrics;
         metrics.held_rollouts.set(held.len() as i64);
-        metrics
-            .oldest_held_age
-            .set(held.first().map_or(0.0, |oldest| (now - oldest.since).as_secs_f64()));
+        metrics.oldest_held_age.set(held.first().map_or(0.0, |oldest| (now - oldest.since).as_secs_f64()));
     }
 
     /// Works for about one tick, and returns how long to pause.
-    async fn release_batch(
-        &self,
-        held: &[Arc<Waiting>],
-        config: &Config,
-        backoffs: &mut Backoffs,
-    ) -> Span {
+    async fn release_batch(&self, held: &[Arc<Waiting>], config: &Config, backoffs: &mut Backoffs) -> Span {
         let started = Time::now();
         for waiting in held.iter().take_while(|_| self.peers.may_release()) {
             let (key, now) = (identity(waiting), Time::now());
             if now - started > TICK {
                 return Span::ZERO;
             }
-            if waiting.due(&config.rollouts, now) > now
-                || backoffs.get(&key).is_some_and(|(retry, _)| now < *retry)
-            {
+            if waiting.due(&config.rollouts, now) > now || backoffs.get(&key).is_some_and(|(retry, _)| now < *retry) {
                 continue;
             }
             // A release that keeps failing has paid once, and must not starve the others.
             if !backoffs.contains_key(&key)
-                && let Err(wait) =
-                    self.replica.memory.rollouts.lock().budget.release(key, &config.rollouts, now)
+                && let Err(wait) = self.replica.memory.rollouts.lock().budget.release(key, &config.rollouts, now)
             {
                 return wait.min(TICK);
             }
@@ -121,9 +107,8 @@ impl Cluster {
                 }
                 Err(error) => {
                     self.trouble.report("patch", &waiting.collection.name(), &error);
-                    let pause = backoffs.get(&key).map_or(Span::millis(500), |(_, last)| {
-                        last.times(2.0).min(LONGEST_BACKOFF)
-                    });
+                    let pause =
+                        backoffs.get(&key).map_or(Span::millis(500), |(_, last)| last.times(2.0).min(LONGEST_BACKOFF));
                     if backoffs.insert(key, (now + pause, pause)).is_none() {
                         tracing::warn!(kind, namespace, name, cause = %error, "a held change could not be released, and will be tried again");
                     }

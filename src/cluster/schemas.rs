@@ -29,23 +29,14 @@ pub struct Schemas {
 
 impl Schemas {
     pub fn new(client: &kube::Client) -> Self {
-        Schemas {
-            crds: Arc::new(Collection::of::<CustomResourceDefinition>(client, false)),
-            loaded: RwLock::default(),
-        }
+        Schemas { crds: Arc::new(Collection::of::<CustomResourceDefinition>(client, false)), loaded: RwLock::default() }
     }
 
     /// The outer `None` means that the CRD has not been looked at yet.
     pub fn get(&self, group: &str, kind: &str, version: &str) -> Option<Option<Arc<Fields>>> {
         let loaded = self.loaded.read();
         let schema = loaded.get(group)?.get(kind)?;
-        Some(
-            schema
-                .versions
-                .iter()
-                .find(|(name, _)| name == version)
-                .map(|(_, fields)| fields.clone()),
-        )
+        Some(schema.versions.iter().find(|(name, _)| name == version).map(|(_, fields)| fields.clone()))
     }
 
     /// `watched` is the CRD's `resourceVersion`, as far as the watch knows it.
@@ -61,24 +52,17 @@ impl Schemas {
     pub async fn load(&self, catalog: &Catalog, group: &str, kind: &str) -> Result<(), ApiError> {
         let read = self.read(catalog, group, kind).await;
         let mut loaded = self.loaded.write();
-        let schema =
-            loaded.entry(group.to_owned()).or_default().entry(kind.to_owned()).or_default();
+        let schema = loaded.entry(group.to_owned()).or_default().entry(kind.to_owned()).or_default();
         schema.source = Some(Err(Instant::now()));
         if let Some(crd) = read? {
             let crd = crd.object();
             schema.source = Some(Ok(crd.resource_version.text().into_owned()));
-            schema.versions =
-                Fields::of_crd(&crd).map(|(version, fields)| (version, Arc::new(fields))).collect();
+            schema.versions = Fields::of_crd(&crd).map(|(version, fields)| (version, Arc::new(fields))).collect();
         }
         Ok(())
     }
 
-    async fn read(
-        &self,
-        catalog: &Catalog,
-        group: &str,
-        kind: &str,
-    ) -> Result<Option<Whole>, ApiError> {
+    async fn read(&self, catalog: &Catalog, group: &str, kind: &str) -> Result<Option<Whole>, ApiError> {
         match catalog.find(group, kind, Duration::ZERO).await? {
             Some(collection) => self.crds.get("", &collection.name()).await,
             None => Ok(None),

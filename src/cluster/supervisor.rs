@@ -56,10 +56,7 @@ impl Cluster {
         let update = move |update: Update| {
             let name = match update {
                 Update::Put(crd) => {
-                    versions.lock().insert(
-                        crd.name.text().into_owned(),
-                        crd.resource_version.text().into_owned(),
-                    );
+                    versions.lock().insert(crd.name.text().into_owned(), crd.resource_version.text().into_owned());
                     crd.name.text()
                 }
                 Update::Remove { name, .. } => {
@@ -73,18 +70,12 @@ impl Cluster {
                 changed.notify_one();
             }
         };
-        Watch::start::<true>(
-            self.schemas.crds.clone(),
-            Selection::default(),
-            self.trouble.clone(),
-            update,
-        )
+        Watch::start::<true>(self.schemas.crds.clone(), Selection::default(), self.trouble.clone(), update)
     }
 
     /// A group that cannot be read keeps what was known of it, and does not hold up the others.
     async fn reconcile(&self, config: &Config, versions: &CrdVersions) -> Result<(), ApiError> {
-        let mut names: Vec<&str> =
-            config.resources.iter().map(|kind| kind.group.as_str()).collect();
+        let mut names: Vec<&str> = config.resources.iter().map(|kind| kind.group.as_str()).collect();
         names.sort_unstable();
         names.dedup();
         let mut groups = HashMap::default();
@@ -100,12 +91,8 @@ impl Cluster {
         let mut served = Vec::new();
         for kind in &config.resources {
             let read = groups.get(kind.group.as_str()).and_then(|group| group.as_deref().ok());
-            let is_it = |collection: &&Arc<Collection>| {
-                kind.is(&collection.resource.group, &collection.resource.kind)
-            };
-            let Some(collection) =
-                read.or(former.as_deref()).unwrap_or_default().iter().find(is_it)
-            else {
+            let is_it = |collection: &&Arc<Collection>| kind.is(&collection.resource.group, &collection.resource.kind);
+            let Some(collection) = read.or(former.as_deref()).unwrap_or_default().iter().find(is_it) else {
                 continue;
             };
             served.push(collection.clone());
@@ -120,18 +107,14 @@ impl Cluster {
         self.adjust_watches(config, &served);
 
         let describe = |served: &[Arc<Collection>]| {
-            served
-                .iter()
-                .map(|kind| (kind.resource.clone(), kind.subresources.clone()))
-                .collect::<Vec<_>>()
+            served.iter().map(|kind| (kind.resource.clone(), kind.subresources.clone())).collect::<Vec<_>>()
         };
         if former.as_deref().map(describe) != Some(describe(&served)) {
-            let is_served = |kind: &&Kind| {
-                served.iter().any(|known| kind.is(&known.resource.group, &known.resource.kind))
-            };
+            let is_served =
+                |kind: &&Kind| served.iter().any(|known| kind.is(&known.resource.group, &known.resource.kind));
             let (present, absent): (Vec<_>, Vec<_>) = config.resources.iter().partition(is_served);
-            let [served_kinds, absent_kinds] = [present, absent]
-                .map(|kinds| crate::util::text::list(kinds.iter().map(|kind| kind.id()), 100));
+            let [served_kinds, absent_kinds] =
+                [present, absent].map(|kinds| crate::util::text::list(kinds.iter().map(|kind| kind.id()), 100));
             tracing::info!(served_kinds, absent_kinds, "looked up the configured kinds");
             self.served.send_replace(Some(served));
         }
@@ -140,9 +123,7 @@ impl Cluster {
 
     fn adjust_watches(&self, config: &Config, served: &[Arc<Collection>]) {
         let is_wanted = |collection: &&Arc<Collection>| {
-            config
-                .kind(&collection.resource.group, &collection.resource.kind)
-                .is_some_and(is_indexed)
+            config.kind(&collection.resource.group, &collection.resource.kind).is_some_and(is_indexed)
         };
         let wanted: Vec<_> = served.iter().filter(is_wanted).collect();
         let held = self.index.read().held();
@@ -151,34 +132,22 @@ impl Cluster {
             // A kind that has left the config stays until its held changes have landed.
             let is_draining = config.kind(&id.group, &id.kind).is_none_or(|kind| !is_indexed(kind))
                 && held.iter().any(|waiting| waiting.is_of(id));
-            let stays = is_draining
-                || wanted.iter().any(|collection| collection.resource == watch.collection.resource);
+            let stays = is_draining || wanted.iter().any(|collection| collection.resource == watch.collection.resource);
             if !stays {
                 self.index.write().forget_kind(id);
             }
             stays
         });
         for collection in wanted {
-            watches
-                .entry(GroupKind::new(&collection.resource.group, &collection.resource.kind))
-                .or_insert_with(|| {
-                    let (kind, index, replica, held_changed) = (
-                        collection.clone(),
-                        self.index.clone(),
-                        self.replica.clone(),
-                        self.held_changed.clone(),
-                    );
-                    Watch::start::<false>(
-                        collection.clone(),
-                        Selection::default(),
-                        self.trouble.clone(),
-                        move |update| {
-                            if index.write().update(&kind, update, &replica.config()) {
-                                held_changed.notify_one();
-                            }
-                        },
-                    )
-                });
+            watches.entry(GroupKind::new(&collection.resource.group, &collection.resource.kind)).or_insert_with(|| {
+                let (kind, index, replica, held_changed) =
+                    (collection.clone(), self.index.clone(), self.replica.clone(), self.held_changed.clone());
+                Watch::start::<false>(collection.clone(), Selection::default(), self.trouble.clone(), move |update| {
+                    if index.write().update(&kind, update, &replica.config()) {
+                        held_changed.notify_one();
+                    }
+                })
+            });
         }
     }
 }

@@ -35,12 +35,9 @@ impl Trouble {
         }
         *last = now;
         match error {
-            ApiError::Forbidden(cause) => tracing::error!(
-                verb,
-                resource,
-                cause,
-                "RBAC is missing; grant it, and no restart is needed"
-            ),
+            ApiError::Forbidden(cause) => {
+                tracing::error!(verb, resource, cause, "RBAC is missing; grant it, and no restart is needed")
+            }
             _ => {
                 tracing::warn!(verb, resource, cause = %error, "a request to the API server failed")
             }

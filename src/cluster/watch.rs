@@ -71,18 +71,12 @@ impl Watch {
             loop {
                 let started = std::time::Instant::now();
                 // The watcher could resume by itself, but would never say that it has caught up.
-                let error = known
-                    .follow(watcher::watcher(api.clone(), config.clone()), &sender, &mut update)
-                    .await;
+                let error = known.follow(watcher::watcher(api.clone(), config.clone()), &sender, &mut update).await;
                 if let Some(error) = &error {
                     trouble.report("watch", &resource, error);
                 }
                 sender.send_replace(error.map_or(Health::Listing, Health::Failing));
-                retry = if started.elapsed() > LONGEST_RETRY {
-                    FIRST_RETRY
-                } else {
-                    (retry * 2).min(LONGEST_RETRY)
-                };
+                retry = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { (retry * 2).min(LONGEST_RETRY) };
                 tokio::time::sleep(retry).await;
             }
         });
@@ -112,7 +106,7 @@ fn key(object: &Object) -> Box<str> {
 }
 
 impl Keys {
-    /// Returns when the stream fails, with `None` if the watch has merely expired.
+    /// Returns when the stream fails, with `None` if it only has to start again.
     async fn follow<const METADATA_ONLY: bool>(
         &mut self,
         events: impl futures::Stream<Item = watcher::Result<Event<super::api::Raw<METADATA_ONLY>>>>,
@@ -149,8 +143,10 @@ impl Keys {
                     });
                 }
                 Err(watcher::Error::WatchError(status)) => {
-                    return (status.code != 410).then(|| ApiError::of_status(&status));
+                    return (![410, 429].contains(&status.code)).then(|| ApiError::of_status(&status));
                 }
+                // The API server is still filling its cache, as it is for a new CRD.
+                Err(watcher::Error::WatchStartFailed(kube::Error::Api(status))) if status.code == 429 => return None,
                 Err(
                     watcher::Error::InitialListFailed(error)
                     | watcher::Error::WatchStartFailed(error)

@@ -63,8 +63,7 @@ impl Kind {
 
     /// The plural where there is no discovery to ask. The chart guesses in the same way.
     pub fn guessed_plural(&self) -> String {
-        let guess =
-            || ApiResource::from_gvk(&GroupVersionKind::gvk(&self.group, "", &self.kind)).plural;
+        let guess = || ApiResource::from_gvk(&GroupVersionKind::gvk(&self.group, "", &self.kind)).plural;
         self.resource.clone().unwrap_or_else(guess)
     }
 
@@ -103,12 +102,7 @@ impl TryFrom<PathPattern> for TemplatePath {
             Segment::Key(key) => Ok(Step::Key(key.into())),
             _ => Err("podTemplate must name one field, with no `[]` or `*`"),
         };
-        pattern
-            .0
-            .into_iter()
-            .map(step)
-            .collect::<Result<_, _>>()
-            .map(|steps| TemplatePath(Path(steps)))
+        pattern.0.into_iter().map(step).collect::<Result<_, _>>().map(|steps| TemplatePath(Path(steps)))
     }
 }
 
@@ -177,9 +171,7 @@ impl TryFrom<ProtectionEntry> for Protection {
             (None, Some(key), None) => (KeyMap::Labels, key),
             (None, None, Some(key)) => (KeyMap::TemplateAnnotations, key),
             _ => {
-                return Err(
-                    "a `protect` entry needs exactly one of `annotation`, `label` and `templateAnnotation`",
-                );
+                return Err("a `protect` entry needs exactly one of `annotation`, `label` and `templateAnnotation`");
             }
         };
         Ok(Protection { map, key, removable_by: entry.removable_by })

@@ -37,19 +37,14 @@ impl Config {
     }
 
     pub fn read(name: &str, input: impl Read) -> Result<Config, ConfigError> {
-        let built_in = read_typed::<Vec<Kind>>(
-            "built-in kinds",
-            &include_bytes!("built-in.yaml")[..],
-            |_, _, _| Ok(()),
-        )?;
+        let built_in =
+            read_typed::<Vec<Kind>>("built-in kinds", &include_bytes!("built-in.yaml")[..], |_, _, _| Ok(()))?;
         let mut config = read_typed::<Config>(name, input, |config, parsed, source| {
             let offset_of = |path: &Path| parsed.locate(parsed.root(), path).start;
             for (index, exemption) in config.vpa.exemptions.iter_mut().enumerate() {
-                exemption.line =
-                    source.line_of(offset_of(&Path::of(&["vpa", "exemptions"]).index(index)));
+                exemption.line = source.line_of(offset_of(&Path::of(&["vpa", "exemptions"]).index(index)));
             }
-            validate::config(config, &built_in)
-                .map_err(|(path, cause)| Problem { offset: offset_of(&path), cause })
+            validate::config(config, &built_in).map_err(|(path, cause)| Problem { offset: offset_of(&path), cause })
         })?;
 
         let mut listed = std::mem::take(&mut config.resources);
@@ -63,8 +58,7 @@ impl Config {
         config.resources.append(&mut listed);
         config.resources.retain(|kind| kind.enabled != Some(false));
         for kind in &mut config.resources {
-            kind.quantities.fields =
-                Fields::of_kind(&kind.group, &kind.kind, &kind.quantities.paths);
+            kind.quantities.fields = Fields::of_kind(&kind.group, &kind.kind, &kind.quantities.paths);
         }
         Ok(config)
     }
@@ -83,10 +77,7 @@ fn read_typed<T: DeserializeOwned + Default>(
         if let Some(second) = documents.next() {
             let second = second?;
             let offset = second.span_of(second.root()).start;
-            return Err(Problem {
-                offset,
-                cause: "the config must be one document, and a second starts here".into(),
-            });
+            return Err(Problem { offset, cause: "the config must be one document, and a second starts here".into() });
         }
         let mut value = deserialize(&parsed)?;
         finish(&mut value, &parsed, &source)?;
@@ -100,12 +91,9 @@ fn deserialize<T: DeserializeOwned>(parsed: &Parsed) -> Result<T, Problem> {
     serde_json::from_str(&text).map_err(|error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        let cause = cause
-            .replace("unknown field", "unknown key")
-            .replace("unknown variant", "unknown value");
+        let cause = cause.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
         // serde_json reports a wrong map or list just before its bracket.
-        let is_at_bracket =
-            cause.starts_with("invalid type: map") || cause.starts_with("invalid type: sequence");
+        let is_at_bracket = cause.starts_with("invalid type: map") || cause.starts_with("invalid type: sequence");
         let offset = parsed.span_before(error.column() + usize::from(is_at_bracket)).start;
         Problem { offset, cause }
     })
@@ -129,14 +117,10 @@ fn with_empty_sections(root: Node) -> String {
                     find(value, &path, edits);
                     continue;
                 }
-                (
-                    _,
-                    "exempt" | "rollouts" | "vpa" | "loops" | "contract" | "metadata"
-                    | "quantities" | "orphans",
-                ) => "{  }",
-                (_, "resources" | "namespaces" | "users" | "exemptions" | "paths" | "parents") => {
-                    "[  ]"
+                (_, "exempt" | "rollouts" | "vpa" | "loops" | "contract" | "metadata" | "quantities" | "orphans") => {
+                    "{  }"
                 }
+                (_, "resources" | "namespaces" | "users" | "exemptions" | "paths" | "parents") => "[  ]",
                 _ => continue,
             };
             edits.push(Edit { path, value: Some(empty.to_owned()) });

@@ -86,8 +86,7 @@ pub struct UpdateMode(pub String);
 
 impl<'de> Deserialize<'de> for UpdateMode {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        const MODES: &[&str] =
-            &["Off", "Initial", "Recreate", "InPlaceOrRecreate", "InPlace", "Auto"];
+        const MODES: &[&str] = &["Off", "Initial", "Recreate", "InPlaceOrRecreate", "InPlace", "Auto"];
         match word_or_off(input, "Off")? {
             mode if MODES.contains(&mode.as_str()) => Ok(UpdateMode(mode)),
             other => Err(de::Error::unknown_variant(&other, MODES)),

@@ -49,12 +49,9 @@ fn accepts_off_however_it_arrives() {
 
 #[test]
 fn rejects_mistakes_with_line_and_cause() {
-    let widget =
-        |rest: &str| format!("resources:\n- group: a.io\n  kind: Widget\n  {rest}\nmode: enforce");
+    let widget = |rest: &str| format!("resources:\n- group: a.io\n  kind: Widget\n  {rest}\nmode: enforce");
     let parent = |pattern: &str| {
-        widget(&format!(
-            "orphans:\n    parents:\n    - kind: P\n      pattern: '{pattern}'\n      label: l"
-        ))
+        widget(&format!("orphans:\n    parents:\n    - kind: P\n      pattern: '{pattern}'\n      label: l"))
     };
     let cases = [
         ("mode: enforce\nrolouts: {}".to_owned(), 2, "unknown key `rolouts`"),
@@ -74,34 +71,19 @@ fn rejects_mistakes_with_line_and_cause() {
         ("resources:\n- {group: apps/v1, kind: Deployment}".into(), 2, "no version"),
         ("resources:\n- kind: A\n- kind: A".into(), 3, "listed twice"),
         ("resources:\n- {kind: Pod, metadata: {protect: [{label: a}]}}".into(), 2, "never changed"),
-        (
-            widget("quantities:\n    paths:\n    - spec.a\n    - spec..b\n    - spec.c"),
-            7,
-            "field name is missing",
-        ),
+        (widget("quantities:\n    paths:\n    - spec.a\n    - spec..b\n    - spec.c"), 7, "field name is missing"),
         (widget("quantities: {paths: [status.size]}"), 4, "other than `status`"),
         (widget("podTemplate: spec.pods[]"), 4, "one field"),
-        (
-            widget("metadata:\n    protect:\n    - {label: a, annotation: b}\n    - label: c"),
-            6,
-            "exactly one",
-        ),
+        (widget("metadata:\n    protect:\n    - {label: a, annotation: b}\n    - label: c"), 6, "exactly one"),
         (widget("metadata:\n    protect:\n    - templateAnnotation: a"), 6, "needs `podTemplate`"),
         (parent("^(a"), 7, "does not compile"),
         (parent("^a(?:b)$"), 7, "no capture group"),
         ("vpa:\n  exemptions:\n  - {rule: vpa-coverage, name: a}".into(), 3, "needs a `reason`"),
-        (
-            "vpa:\n  exemptions:\n  - {rule: vpa-cover, reason: r}".into(),
-            3,
-            "unknown value `vpa-cover`",
-        ),
+        ("vpa:\n  exemptions:\n  - {rule: vpa-cover, reason: r}".into(), 3, "unknown value `vpa-cover`"),
     ];
     for (text, line, cause) in cases {
         let error = Config::read("c.yaml", text.as_bytes()).unwrap_err().to_string();
-        assert!(
-            error.starts_with(&format!("c.yaml:{line}: ")) && error.contains(cause),
-            "{text}\n{error}"
-        );
+        assert!(error.starts_with(&format!("c.yaml:{line}: ")) && error.contains(cause), "{text}\n{error}");
     }
 }
 
@@ -109,10 +91,7 @@ fn rejects_mistakes_with_line_and_cause() {
 fn reads_path_patterns() {
     let key = |name: &str| Segment::Key(name.to_owned());
     let pattern = PathPattern::try_from(r#"spec.a[][*].*["x.io/y"]"#.to_owned()).unwrap();
-    assert_eq!(
-        pattern.0,
-        [key("spec"), key("a"), Segment::AnyItem, Segment::AnyItem, Segment::AnyKey, key("x.io/y")]
-    );
+    assert_eq!(pattern.0, [key("spec"), key("a"), Segment::AnyItem, Segment::AnyItem, Segment::AnyKey, key("x.io/y")]);
     for bad in ["", "spec.", "spec[0]", "spec[]a", "[]", "*", "spec[\"a", "$.spec"] {
         assert!(PathPattern::try_from(bad.to_owned()).is_err(), "{bad}");
     }

@@ -43,9 +43,7 @@ pub struct Glob {
 
 impl Glob {
     pub fn matches(&self, candidate: &str) -> bool {
-        self.wildcards
-            .as_ref()
-            .map_or_else(|| self.text == candidate, |glob| glob.matches(candidate))
+        self.wildcards.as_ref().map_or_else(|| self.text == candidate, |glob| glob.matches(candidate))
     }
 
     pub fn any(globs: &[Glob], candidate: &str) -> bool {
@@ -90,8 +88,7 @@ impl TryFrom<String> for PathPattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         const MAX_SEGMENTS: usize = 32;
-        let fail =
-            |cause: &str| format!("`{text}` is not a path such as spec.pools[].size: {cause}");
+        let fail = |cause: &str| format!("`{text}` is not a path such as spec.pools[].size: {cause}");
         let mut segments = Vec::new();
         let mut rest = text.as_str();
         while !rest.is_empty() || segments.is_empty() {
@@ -99,34 +96,30 @@ impl TryFrom<String> for PathPattern {
                 return Err(fail("it has more than 32 steps"));
             }
             let segment;
-            (segment, rest) =
-                if let Some(after) = rest.strip_prefix("[]").or(rest.strip_prefix("[*]")) {
-                    (Segment::AnyItem, after)
-                } else if let Some(quoted) = rest.strip_prefix("[\"") {
-                    let (key, after) =
-                        quoted.split_once("\"]").ok_or_else(|| fail("`[\"` is not closed"))?;
-                    (Segment::Key(key.to_owned()), after)
-                } else {
-                    let name = match rest.strip_prefix('.') {
-                        Some(name) => name,
-                        None if segments.is_empty() => rest,
-                        None => return Err(fail("expected `.`, `[]` or `[\"key\"]`")),
-                    };
-                    match name.split_at(name.find(['.', '[']).unwrap_or(name.len())) {
-                        ("", _) => return Err(fail("a field name is missing")),
-                        ("*", after) => (Segment::AnyKey, after),
-                        (key, _) if key.contains([']', '*', ' ', '$', '{']) => {
-                            return Err(fail(&format!("`{key}` is not a field name")));
-                        }
-                        (key, after) => (Segment::Key(key.to_owned()), after),
-                    }
+            (segment, rest) = if let Some(after) = rest.strip_prefix("[]").or(rest.strip_prefix("[*]")) {
+                (Segment::AnyItem, after)
+            } else if let Some(quoted) = rest.strip_prefix("[\"") {
+                let (key, after) = quoted.split_once("\"]").ok_or_else(|| fail("`[\"` is not closed"))?;
+                (Segment::Key(key.to_owned()), after)
+            } else {
+                let name = match rest.strip_prefix('.') {
+                    Some(name) => name,
+                    None if segments.is_empty() => rest,
+                    None => return Err(fail("expected `.`, `[]` or `[\"key\"]`")),
                 };
+                match name.split_at(name.find(['.', '[']).unwrap_or(name.len())) {
+                    ("", _) => return Err(fail("a field name is missing")),
+                    ("*", after) => (Segment::AnyKey, after),
+                    (key, _) if key.contains([']', '*', ' ', '$', '{']) => {
+                        return Err(fail(&format!("`{key}` is not a field name")));
+                    }
+                    (key, after) => (Segment::Key(key.to_owned()), after),
+                }
+            };
             segments.push(segment);
         }
         match segments.first() {
-            Some(Segment::Key(key)) if key != "status" && key != "metadata" => {
-                Ok(PathPattern(segments))
-            }
+            Some(Segment::Key(key)) if key != "status" && key != "metadata" => Ok(PathPattern(segments)),
             _ => Err(fail("it must start with a field other than `status` and `metadata`")),
         }
     }
@@ -160,10 +153,7 @@ impl TryFrom<String> for NamePattern {
 }
 
 /// Helm reads YAML 1.1, and so renders a bare `off` in its values as `false`.
-pub(super) fn word_or_off<'de, D: Deserializer<'de>>(
-    input: D,
-    off: &str,
-) -> Result<String, D::Error> {
+pub(super) fn word_or_off<'de, D: Deserializer<'de>>(input: D, off: &str) -> Result<String, D::Error> {
     match serde_json::Value::deserialize(input)? {
         serde_json::Value::String(word) => Ok(word),
         serde_json::Value::Bool(false) => Ok(off.to_owned()),

@@ -50,8 +50,7 @@ pub enum Uncertainty {
 }
 
 impl Uncertainty {
-    pub const ALL: [Self; 5] =
-        [Self::Timeout, Self::Forbidden, Self::Unavailable, Self::Shape, Self::Panic];
+    pub const ALL: [Self; 5] = [Self::Timeout, Self::Forbidden, Self::Unavailable, Self::Shape, Self::Panic];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -92,25 +91,12 @@ impl Finding {
         problem: impl Into<String>,
         advice: impl Into<String>,
     ) -> Self {
-        Finding {
-            rule,
-            action,
-            field,
-            problem: problem.into(),
-            advice: advice.into(),
-            notice: Notice::Always,
-        }
+        Finding { rule, action, field, problem: problem.into(), advice: advice.into(), notice: Notice::Always }
     }
 
     pub fn undecided(rule: Rule, why: Uncertainty, cause: &str) -> Self {
         let problem = format!("could not be checked, since {cause}");
-        Finding::new(
-            rule,
-            Action::Undecided(why),
-            Path::default(),
-            problem,
-            "The write is allowed.",
-        )
+        Finding::new(rule, Action::Undecided(why), Path::default(), problem, "The write is allowed.")
     }
 
     pub fn with_notice(self, notice: Notice) -> Self {

@@ -33,8 +33,7 @@ impl ParentRef {
 pub fn parent_name(copy: &Object, parent: &Parent) -> Option<String> {
     let value = copy.labels.get(&parent.label).as_str()?;
     let name = parent.pattern.as_ref().map_or(Some(&*value), |pattern| pattern.capture(&value))?;
-    let is_alphanumeric =
-        |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_alphanumeric = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     let is_label = |part: &str| {
         part.starts_with(is_alphanumeric)
             && part.ends_with(is_alphanumeric)
@@ -47,41 +46,22 @@ pub fn is_kept(copy: &Object) -> bool {
     [copy.annotations, copy.labels].iter().any(|map| map.get(crate::names::KEEP).exists())
 }
 
-pub fn finding(
-    rule: &Parent,
-    parent: &ParentRef,
-    presence: Presence,
-    advice: &str,
-) -> Option<Finding> {
+pub fn finding(rule: &Parent, parent: &ParentRef, presence: Presence, advice: &str) -> Option<Finding> {
     let state = match presence {
         Presence::Present => return None,
         Presence::Terminating => "is being deleted",
         Presence::Gone => "does not exist",
     };
-    let problem =
-        format!("its parent {}, named by the label {}, {state}", parent.describe(), rule.label);
-    Some(Finding::new(
-        Rule::Orphan,
-        Action::Deny,
-        Path::of(&["metadata", "labels", &rule.label]),
-        problem,
-        advice,
-    ))
+    let problem = format!("its parent {}, named by the label {}, {state}", parent.describe(), rule.label);
+    Some(Finding::new(Rule::Orphan, Action::Deny, Path::of(&["metadata", "labels", &rule.label]), problem, advice))
 }
 
 /// Judges the create of a copy.
-pub fn judge(
-    copy: &Object,
-    rule: &Parent,
-    parent: &ParentRef,
-    presence: Presence,
-) -> Option<Finding> {
+pub fn judge(copy: &Object, rule: &Parent, parent: &ParentRef, presence: Presence) -> Option<Finding> {
     let may_yet_arrive = !parent.namespace.is_empty() && presence == Presence::Gone;
     let advice = match may_yet_arrive {
         true => "Create the parent too, or this copy will be an orphan.",
-        false => {
-            "The copy would be an orphan. Create the parent first, or stop the controller that writes it back."
-        }
+        false => "The copy would be an orphan. Create the parent first, or stop the controller that writes it back.",
     };
     let mut finding = finding(rule, parent, presence, advice)?;
     if may_yet_arrive || copy.is_from_backup() {
@@ -119,11 +99,7 @@ mod tests {
         ];
         for (value, expected) in cases {
             let copy = document(&json!({"metadata": {"labels": {"l": value}}}));
-            assert_eq!(
-                parent_name(&Object::new(copy.root()), &project_rule()).as_deref(),
-                expected,
-                "{value}"
-            );
+            assert_eq!(parent_name(&Object::new(copy.root()), &project_rule()).as_deref(), expected, "{value}");
         }
     }
 
@@ -139,11 +115,7 @@ mod tests {
         ];
         for (labels, namespace, presence, expected) in cases {
             let copy = document(&json!({"metadata": {"labels": labels}}));
-            let parent = ParentRef {
-                kind: "Project".into(),
-                namespace: namespace.into(),
-                name: "acme".into(),
-            };
+            let parent = ParentRef { kind: "Project".into(), namespace: namespace.into(), name: "acme".into() };
             let finding = judge(&Object::new(copy.root()), &project_rule(), &parent, presence);
             assert_eq!(finding.map(|finding| finding.action), expected);
         }

@@ -88,9 +88,7 @@ fn is_permutation(old: Node, new: Node) -> bool {
     if old.raw().len() != new.raw().len() {
         return false;
     }
-    let sum = |list: Node| {
-        list.items().fold(0u64, |sum, item| sum.wrapping_add(crate::util::digest(item.raw())))
-    };
+    let sum = |list: Node| list.items().fold(0u64, |sum, item| sum.wrapping_add(crate::util::digest(item.raw())));
     sum(old) == sum(new) && old.items().zip(new.items()).any(|(a, b)| a.raw() != b.raw())
 }
 
@@ -126,8 +124,7 @@ pub fn differing_children<'a>(
 fn named_items(list: Node<'_>) -> Option<Vec<(Cow<'_, str>, Node<'_>)>> {
     let named = list.items().map(|item| Some((item.get("name").as_str()?, item)));
     let items: Vec<_> = named.collect::<Option<_>>()?;
-    let is_unique = items.len() < 2
-        || items.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() == items.len();
+    let is_unique = items.len() < 2 || items.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() == items.len();
     is_unique.then_some(items)
 }
 

@@ -39,12 +39,10 @@ pub struct Edited {
 pub fn apply(root: Node, edits: &[Edit]) -> Edited {
     let mut plan = Plan::default();
     for edit in edits {
-        let leaf =
-            edit.path.iter().fold(&mut plan, |at, step| at.below.entry(step.clone()).or_default());
+        let leaf = edit.path.iter().fold(&mut plan, |at, step| at.below.entry(step.clone()).or_default());
         leaf.value = Some(edit.value.as_deref());
     }
-    let mut edited =
-        Edited { text: String::with_capacity(root.raw().len() + 512), ..Edited::default() };
+    let mut edited = Edited { text: String::with_capacity(root.raw().len() + 512), ..Edited::default() };
     edited.rewrite(root, plan, "");
     edited
 }
@@ -98,10 +96,7 @@ impl Edited {
                 plan.below.remove(&Step::Named { name })
             });
             // A removal shifts the later items, so an item's index is the count of those kept.
-            let here = || {
-                step.key()
-                    .map_or_else(|| format!("{pointer}/{kept}"), |key| pointer_to(pointer, key))
-            };
+            let here = || step.key().map_or_else(|| format!("{pointer}/{kept}"), |key| pointer_to(pointer, key));
             if edit.as_ref().is_some_and(|edit| edit.value == Some(None)) {
                 self.operate("remove", &here(), None);
                 continue;
@@ -109,12 +104,9 @@ impl Edited {
             self.begin_member(kept, &step);
             match edit {
                 None => self.text.push_str(child.raw()),
-                Some(edit) if edit.value.is_none() && child.exists() => {
-                    self.rewrite(child, edit, &here())
-                }
+                Some(edit) if edit.value.is_none() && child.exists() => self.rewrite(child, edit, &here()),
                 Some(edit) => {
-                    let built =
-                        edit.value.flatten().map(str::to_owned).or_else(|| edit.build(&step));
+                    let built = edit.value.flatten().map(str::to_owned).or_else(|| edit.build(&step));
                     let value = built.as_deref().unwrap_or(child.raw());
                     if value != child.raw() {
                         self.operate("replace", &here(), Some(value));

@@ -100,9 +100,7 @@ fn names_the_fields_that_changed() {
     for (old, new, expected) in cases {
         let (old, new) = (document(&old), document(&new));
         let diff = Diff::between(old.root(), new.root(), |_| false);
-        let name = |change: &Change| {
-            format!("{}{}", change.path, if change.reordered { "(order)" } else { "" })
-        };
+        let name = |change: &Change| format!("{}{}", change.path, if change.reordered { "(order)" } else { "" });
         assert_eq!(diff.changes.iter().map(name).collect::<Vec<_>>().join(" "), expected);
     }
 }

@@ -24,11 +24,7 @@ impl Default for Activity {
 impl Activity {
     pub fn note(&mut self, subject: &Subject, rule: Rule, action: &str, mode: Mode, now: Time) {
         let would = if mode == Mode::DryRun && action != "warn" { "would " } else { "" };
-        let new = || RecentAction {
-            subject: subject.clone(),
-            action: format!("{would}{action}"),
-            last: now,
-        };
+        let new = || RecentAction { subject: subject.clone(), action: format!("{would}{action}"), last: now };
         self.recent.entry(digest((subject, would, action)), |recent| recent.last, new).last = now;
         if mode == Mode::DryRun {
             let new = || WouldHave {
@@ -38,19 +34,14 @@ impl Activity {
                 last: now,
                 subject: Subject::default(),
             };
-            let entry = self.would_have.entry(
-                digest((rule, action, &subject.namespace)),
-                |entry| entry.last,
-                new,
-            );
+            let entry = self.would_have.entry(digest((rule, action, &subject.namespace)), |entry| entry.last, new);
             (entry.count, entry.last) = (entry.count + 1, now);
             entry.subject.clone_from(subject);
         }
     }
 
     pub fn describe(&self, status: &mut Status, now: Time) {
-        status.recent_actions =
-            self.recent.values().filter(|recent| now - recent.last < RECENT).cloned().collect();
+        status.recent_actions = self.recent.values().filter(|recent| now - recent.last < RECENT).cloned().collect();
         status.recent_actions.sort_by_key(|recent| Reverse(recent.last));
         status.dry_run = self.would_have.values().cloned().collect();
         status.dry_run.sort_by_key(|entry| Reverse(entry.count));

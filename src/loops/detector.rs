@@ -64,13 +64,7 @@ fn fingerprint(value: impl std::hash::Hash) -> u32 {
 }
 
 impl Detector {
-    pub fn observe(
-        &self,
-        write: &Write,
-        subject: &dyn Fn() -> Subject,
-        config: &Loops,
-        now: Time,
-    ) -> Seen {
+    pub fn observe(&self, write: &Write, subject: &dyn Fn() -> Subject, config: &Loops, now: Time) -> Seen {
         let [group, plural] = write.resource.pick(["group", "resource"]).map(|part| part.raw());
         let object = digest((group, plural, &write.namespace, &write.name));
         let mut changes = Vec::new();
@@ -78,17 +72,13 @@ impl Detector {
         if write.operation == Operation::Update {
             changes = Diff::between(write.old.root, write.new.root, is_bookkeeping).changes;
             seen.is_no_op = changes.is_empty();
-            changes.retain(|change| {
-                !change.path.last().and_then(|step| step.key()).is_some_and(names::is_state_key)
-            });
+            changes.retain(|change| !change.path.last().and_then(|step| step.key()).is_some_and(names::is_state_key));
             changes.truncate(FIELDS_PER_WRITE);
         }
         let manager = match write.operation {
-            Operation::Create => write
-                .field_manager
-                .clone()
-                .or_else(|| write.new.managers().next())
-                .unwrap_or_default(),
+            Operation::Create => {
+                write.field_manager.clone().or_else(|| write.new.managers().next()).unwrap_or_default()
+            }
             _ => write.manager(&changes),
         };
 
@@ -98,8 +88,7 @@ impl Detector {
         let mut call = Call { tables, object, subject, config, now, started: Vec::new() };
         if write.operation == Operation::Create {
             let key = digest((object, "create"));
-            let (sighting, should_ask) =
-                call.track(key).create(fingerprint(write.new.uid.raw()), writer, config, now);
+            let (sighting, should_ask) = call.track(key).create(fingerprint(write.new.uid.raw()), writer, config, now);
             seen.question = should_ask.then_some(Question(key));
             call.report(sighting, None);
         } else if seen.is_no_op {
@@ -108,11 +97,8 @@ impl Detector {
         } else {
             call.changes(write, &changes, writer, &manager);
         }
-        seen.started = call
-            .started
-            .iter()
-            .filter_map(|key| Some(call.tables.reports.get(*key)?.found.clone()))
-            .collect();
+        seen.started =
+            call.started.iter().filter_map(|key| Some(call.tables.reports.get(*key)?.found.clone())).collect();
         seen
     }
 
@@ -133,9 +119,7 @@ impl Detector {
             .map(|report| report.found.clone())
             .collect();
         loops.sort_by(|a, b| {
-            b.writes_per_minute
-                .total_cmp(&a.writes_per_minute)
-                .then_with(|| a.subject.cmp(&b.subject))
+            b.writes_per_minute.total_cmp(&a.writes_per_minute).then_with(|| a.subject.cmp(&b.subject))
         });
         loops
     }
@@ -173,11 +157,9 @@ impl Call<'_> {
         let is_under = |change: &Change, top| change.path.first().is_some_and(|step| step.is(top));
         let is_counter = |change: &Change| {
             let name = change.path.last().and_then(|step| step.key()).unwrap_or_default();
-            is_under(change, "status")
-                && (name.contains("Replicas") || name.starts_with("replicas"))
+            is_under(change, "status") && (name.contains("Replicas") || name.starts_with("replicas"))
         };
-        let follows_pods =
-            write.is_from_controller_manager(manager) || changes.iter().any(is_counter);
+        let follows_pods = write.is_from_controller_manager(manager) || changes.iter().any(is_counter);
         let generation = write.old.generation() as u32;
         for change in changes {
             let motion = match change.path.0.as_slice() {
@@ -189,28 +171,21 @@ impl Call<'_> {
             // An object that is made anew starts afresh.
             let key = digest((self.object, write.old.uid.raw(), &change.path));
             let old = fingerprint(change.old.raw());
-            let may_have_rival = write.subresource != "scale"
-                && self.tables.tracks.get(key).is_some_and(|track| track.is_repeat(old));
-            let rival =
-                may_have_rival.then(|| ownership::latest_owner(&write.old, &change.path)).flatten();
+            let may_have_rival =
+                write.subresource != "scale" && self.tables.tracks.get(key).is_some_and(|track| track.is_repeat(old));
+            let rival = may_have_rival.then(|| ownership::latest_owner(&write.old, &change.path)).flatten();
             let step = Step {
                 old,
                 new: fingerprint(change.new.raw()),
                 writer,
-                rival: rival
-                    .filter(|rival| rival != manager)
-                    .map(|rival| self.tables.writer("", &rival, now)),
+                rival: rival.filter(|rival| rival != manager).map(|rival| self.tables.writer("", &rival, now)),
                 version: if is_under(change, "spec") && generation > 0 {
                     generation
                 } else {
                     fingerprint(write.old.resource_version.raw())
                 },
                 // With no status subresource, a change of status raises the generation itself.
-                generation: if write.subresource == "status" && is_under(change, "status") {
-                    generation
-                } else {
-                    0
-                },
+                generation: if write.subresource == "status" && is_under(change, "status") { generation } else { 0 },
                 motion,
             };
             let sighting = self.track(key).change(step, config, now);
@@ -236,8 +211,7 @@ impl Call<'_> {
             writes: (streak.started, f64::from(streak.count) - 2.0),
             last_write: 0,
         };
-        let report =
-            reports.entry(key, |report| (now < report.ends, now - report.found.since), new);
+        let report = reports.entry(key, |report| (now < report.ends, now - report.found.since), new);
         if report.ends <= now {
             *report = new();
             self.started.push(key);
@@ -247,8 +221,7 @@ impl Call<'_> {
             let (since, count) = &mut report.writes;
             *count += 1.0;
             let elapsed = (now - *since).max(Span::millis(1));
-            report.found.writes_per_minute =
-                (*count * 6000.0 / elapsed.as_secs_f64()).round() / 100.0;
+            report.found.writes_per_minute = (*count * 6000.0 / elapsed.as_secs_f64()).round() / 100.0;
             if elapsed > RATE_WINDOW && *count > 8.0 {
                 (*since, *count) = (*since + elapsed.times(0.5), *count / 2.0);
             }

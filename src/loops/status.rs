@@ -19,8 +19,7 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    pub const ALL: [Pattern; 4] =
-        [Pattern::Fight, Pattern::NoOp, Pattern::HotWriter, Pattern::Recreate];
+    pub const ALL: [Pattern; 4] = [Pattern::Fight, Pattern::NoOp, Pattern::HotWriter, Pattern::Recreate];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -75,15 +74,8 @@ impl Subject {
     }
 
     pub fn stored(resource: &kube::api::ApiResource, object: &Object) -> Self {
-        let [namespace, name, uid] =
-            [object.namespace, object.name, object.uid].map(|part| part.text().into_owned());
-        Subject {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-            namespace,
-            name,
-            uid,
-        }
+        let [namespace, name, uid] = [object.namespace, object.name, object.uid].map(|part| part.text().into_owned());
+        Subject { api_version: resource.api_version.clone(), kind: resource.kind.clone(), namespace, name, uid }
     }
 
     pub fn is(&self, other: &Subject) -> bool {
@@ -173,29 +165,19 @@ impl Status {
     /// Adds what another replica has seen.
     pub fn merge(&mut self, other: Status) {
         for theirs in other.loops {
-            let Some(ours) = self
-                .loops
-                .iter_mut()
-                .find(|ours| ours.pattern == theirs.pattern && ours.subject.is(&theirs.subject))
+            let Some(ours) =
+                self.loops.iter_mut().find(|ours| ours.pattern == theirs.pattern && ours.subject.is(&theirs.subject))
             else {
                 self.loops.push(theirs);
                 continue;
             };
-            theirs
-                .fields
-                .into_iter()
-                .for_each(|field| add_once(&mut ours.fields, MAX_FIELDS, || field));
-            theirs
-                .writers
-                .into_iter()
-                .for_each(|writer| add_once(&mut ours.writers, 2 * MAX_WRITERS, || writer));
+            theirs.fields.into_iter().for_each(|field| add_once(&mut ours.fields, MAX_FIELDS, || field));
+            theirs.writers.into_iter().for_each(|writer| add_once(&mut ours.writers, 2 * MAX_WRITERS, || writer));
             ours.writes_per_minute += theirs.writes_per_minute;
             ours.since = ours.since.min(theirs.since);
         }
         for theirs in other.dry_run {
-            let key = |entry: &WouldHave| {
-                (entry.rule.clone(), entry.action.clone(), entry.subject.namespace.clone())
-            };
+            let key = |entry: &WouldHave| (entry.rule.clone(), entry.action.clone(), entry.subject.namespace.clone());
             match self.dry_run.iter_mut().find(|ours| key(ours) == key(&theirs)) {
                 Some(ours) if ours.last >= theirs.last => ours.count += theirs.count,
                 Some(ours) => *ours = WouldHave { count: ours.count + theirs.count, ..theirs },
@@ -221,9 +203,7 @@ impl Status {
     /// The replica that acts on an object need not be the one that sees its loop.
     pub fn name_actions(&mut self) {
         for found in &mut self.loops {
-            for recent in
-                self.recent_actions.iter().filter(|recent| recent.subject.is(&found.subject))
-            {
+            for recent in self.recent_actions.iter().filter(|recent| recent.subject.is(&found.subject)) {
                 add_once(&mut found.actions, 4, || recent.action.clone());
             }
         }
@@ -242,8 +222,7 @@ impl Status {
         let mut status = self.clone();
         let mut most = 200;
         loop {
-            let lengths =
-                [status.loops.len(), status.held.len(), status.dry_run.len(), status.orphans.len()];
+            let lengths = [status.loops.len(), status.held.len(), status.dry_run.len(), status.orphans.len()];
             status.truncated |= lengths.iter().any(|length| *length > most);
             status.loops.truncate(most);
             status.held.truncate(most);

@@ -19,29 +19,17 @@ impl Watcher {
         Watcher { detector: Detector::default(), config: Loops::default(), now: START, stored }
     }
 
-    fn call(
-        &self,
-        old: &Value,
-        new: &Value,
-        manager: &str,
-        subresource: &str,
-    ) -> super::detector::Seen {
-        let review = review(
-            old,
-            new,
-            &json!({"subResource": subresource, "options": {"fieldManager": manager}}),
-        );
+    fn call(&self, old: &Value, new: &Value, manager: &str, subresource: &str) -> super::detector::Seen {
+        let review = review(old, new, &json!({"subResource": subresource, "options": {"fieldManager": manager}}));
         let write = Write::from_review(review.root()).unwrap();
         self.detector.observe(&write, &|| Subject::of(&write), &self.config, self.now)
     }
 
     /// Stores a write that this replica does not see.
     fn store(&mut self, patch: Value) {
-        let version =
-            self.stored["metadata"]["resourceVersion"].as_str().unwrap().parse::<u32>().unwrap()
-                + 1;
-        let generation = self.stored["metadata"]["generation"].as_u64().unwrap()
-            + u64::from(patch.get("spec").is_some());
+        let version = self.stored["metadata"]["resourceVersion"].as_str().unwrap().parse::<u32>().unwrap() + 1;
+        let generation =
+            self.stored["metadata"]["generation"].as_u64().unwrap() + u64::from(patch.get("spec").is_some());
         self.stored = merged(
             &merged(&self.stored, patch),
             json!({"metadata": {"resourceVersion": version.to_string(), "generation": generation}}),
@@ -56,21 +44,15 @@ impl Watcher {
     }
 
     fn reports(&self) -> String {
-        let line = |found: &status::Loop| {
-            format!("{} {}", found.pattern.name(), found.fields.join(" ")).trim_end().to_owned()
-        };
+        let line =
+            |found: &status::Loop| format!("{} {}", found.pattern.name(), found.fields.join(" ")).trim_end().to_owned();
         self.detector.active(self.now).iter().map(line).collect::<Vec<_>>().join(", ")
     }
 
     fn create(&mut self, millis: u32, uid: u32) -> Option<Question> {
         self.now = self.now + Span::millis(millis);
-        self.call(
-            &Value::Null,
-            &merged(&self.stored, json!({"metadata": {"uid": uid.to_string()}})),
-            "falco",
-            "",
-        )
-        .question
+        self.call(&Value::Null, &merged(&self.stored, json!({"metadata": {"uid": uid.to_string()}})), "falco", "")
+            .question
     }
 }
 
@@ -98,16 +80,11 @@ fn reports_a_fast_fight_within_ten_seconds_and_ends_the_report() {
             found
                 .writers
                 .iter()
-                .filter(
-                    |writer| ["operator (agent)", "operator (operator)"].contains(&writer.as_str())
-                )
+                .filter(|writer| ["operator (agent)", "operator (operator)"].contains(&writer.as_str()))
                 .count(),
             2
         );
-        assert!(
-            (found.writes_per_minute * f64::from(pause) / 60_000.0 - 1.0).abs() < 0.05,
-            "{found:?}"
-        );
+        assert!((found.writes_per_minute * f64::from(pause) / 60_000.0 - 1.0).abs() < 0.05, "{found:?}");
         watcher.now = watcher.now + Span::secs(11);
         watcher.write(0, "agent", "", key("v"));
         assert_eq!(watcher.reports(), "");
@@ -123,12 +100,7 @@ fn reports_a_sixteen_minute_cycle_within_four_even_with_a_new_value_each_time() 
             watcher.now = watcher.now + Span::secs(16 * 60);
             assert_eq!(watcher.reports(), if cycle > 4 { FIGHT } else { "" }, "cycle {cycle}");
             watcher.write(0, "toolhive", "", key(Value::Null));
-            watcher.write(
-                50,
-                "openshift",
-                "",
-                key(if is_value_new { cycle } else { 0 }.to_string()),
-            );
+            watcher.write(50, "openshift", "", key(if is_value_new { cycle } else { 0 }.to_string()));
         }
         watcher.now = watcher.now + Span::secs(21 * 60);
         assert_eq!(watcher.reports(), "");
@@ -177,9 +149,7 @@ fn reports_recreates_unless_the_creates_are_failing() {
             let mut watcher = Watcher::new();
             for uid in 0..creates {
                 if let Some(question) = watcher.create(pause, uid) {
-                    watcher
-                        .detector
-                        .answer(question, &if is_failing { 999 } else { uid }.to_string());
+                    watcher.detector.answer(question, &if is_failing { 999 } else { uid }.to_string());
                 }
             }
             assert_eq!(watcher.reports(), expected, "{pause}");
@@ -192,13 +162,10 @@ fn healthy_traffic_is_no_loop() {
     type Traffic = fn(&mut Watcher, u32);
     let cases: [(&str, u32, Traffic); 7] = [
         ("a rollout", 500, |watcher, step| {
-            let status =
-                json!({"replicas": 50 + step % 2, "updatedReplicas": step / 2, "updated": step});
+            let status = json!({"replicas": 50 + step % 2, "updatedReplicas": step / 2, "updated": step});
             watcher.write(200, "controller", "status", json!({"status": status}));
         }),
-        ("an HPA at its pace", 200, |watcher, step| {
-            watcher.write(15_000, "hpa", "scale", replicas(2 + step % 2))
-        }),
+        ("an HPA at its pace", 200, |watcher, step| watcher.write(15_000, "hpa", "scale", replicas(2 + step % 2))),
         ("an HPA in a hurry", 200, |watcher, step| {
             watcher.write(300, "hpa", "scale", replicas([2, 3, 4, 3][step as usize % 4]))
         }),
@@ -206,12 +173,7 @@ fn healthy_traffic_is_no_loop() {
             watcher.write(10_000, "operator", "status", json!({"status": {"lastSeen": step}}))
         }),
         ("a start-up", 30, |watcher, step| {
-            watcher.write(
-                100,
-                "operator",
-                "status",
-                json!({"status": {"step": step, "ready": step % 2}}),
-            )
+            watcher.write(100, "operator", "status", json!({"status": {"step": step, "ready": step % 2}}))
         }),
         ("a resync", 500, |watcher, _| watcher.write(10_000, "operator", "", json!({}))),
         ("a status that follows deploys", 20, |watcher, step| {
@@ -235,23 +197,13 @@ fn retries_and_rivals_that_are_never_stored_do_not_count() {
     for winner in 0..20 {
         for loser in winner..20 {
             watcher.now = watcher.now + Span::millis(50);
-            watcher.call(
-                &watcher.stored,
-                &merged(&watcher.stored, key(loser.to_string())),
-                "client",
-                "",
-            );
+            watcher.call(&watcher.stored, &merged(&watcher.stored, key(loser.to_string())), "client", "");
         }
         watcher.store(key(winner.to_string()));
     }
     for _ in 0..100 {
         watcher.now = watcher.now + Span::secs(3);
-        watcher.call(
-            &watcher.stored,
-            &merged(&watcher.stored, key("denied by another webhook")),
-            "client",
-            "",
-        );
+        watcher.call(&watcher.stored, &merged(&watcher.stored, key("denied by another webhook")), "client", "");
     }
     assert_eq!(watcher.reports(), "");
 }
@@ -267,12 +219,7 @@ fn a_hundred_thousand_objects_push_out_no_loop() {
         watcher.write(50, "operator", "", key(Value::Null));
         for number in 0..if cycle == 0 || cycle == 4 { 50_000 } else { 0 } {
             other.name = format!("other-{cycle}-{number}").into();
-            watcher.detector.observe(
-                &other,
-                &Subject::default,
-                &watcher.config,
-                watcher.now + Span::secs(1),
-            );
+            watcher.detector.observe(&other, &Subject::default, &watcher.config, watcher.now + Span::secs(1));
         }
         assert_eq!(watcher.reports(), if cycle >= 3 { FIGHT } else { "" });
     }
@@ -283,8 +230,7 @@ fn a_hundred_thousand_objects_push_out_no_loop() {
 #[test]
 fn merges_the_statuses_of_format_1() {
     let status = |writer: &str, rest: &str| -> Status {
-        let subject =
-            r#""apiVersion":"apps/v1","kind":"Deployment","namespace":"shop","name":"web""#;
+        let subject = r#""apiVersion":"apps/v1","kind":"Deployment","namespace":"shop","name":"web""#;
         let text = format!(
             r#"{{"loops":[{{"pattern":"fight",{subject},"fields":["spec.replicas"],"writers":["{writer}"],"writesPerMinute":4,"since":"2027-01-15T08:00:00Z"}}],
             "held":[{{{subject},"triggers":["a"],"since":"2027-01-15T08:00:00Z","due":"2027-01-15T08:00:10Z"}}],
@@ -294,10 +240,7 @@ fn merges_the_statuses_of_format_1() {
         serde_json::from_str(&text).unwrap()
     };
     let mut merged = status("argocd", "");
-    merged.merge(status(
-        "hpa",
-        r#","recentActions":[{SUBJECT,"action":"hold","last":"2027-01-15T08:00:00Z"}]"#,
-    ));
+    merged.merge(status("hpa", r#","recentActions":[{SUBJECT,"action":"hold","last":"2027-01-15T08:00:00Z"}]"#));
     let found = &merged.loops[0];
     assert_eq!(
         (found.writers.join(" "), found.writes_per_minute, found.actions.join(" ")),

@@ -89,12 +89,8 @@ impl Track {
     /// When room is needed, what looks most like a loop stays.
     pub fn worth(&self, config: &Loops, now: Time) -> (u32, Time) {
         let is_live = now - self.changes.last <= config.window;
-        let run =
-            if now - self.novelties.last <= config.max_gap { self.novelties.count / 2 } else { 0 };
-        (
-            if is_live { self.returns.min(1000).saturating_mul(2).max(run) } else { 0 },
-            self.changes.last,
-        )
+        let run = if now - self.novelties.last <= config.max_gap { self.novelties.count / 2 } else { 0 };
+        (if is_live { self.returns.min(1000).saturating_mul(2).max(run) } else { 0 }, self.changes.last)
     }
 
     /// Whether this step is like the last, so that the other side of a fight may be unseen.
@@ -111,19 +107,16 @@ impl Track {
         if is_repeat {
             // The field is where the last call found it. Either that call was not stored, or it was
             // and another replica saw it undone.
-            let was_undone =
-                step.new == self.sent && step.version != self.version && gap >= RETRIES_LAST;
-            let is_telling = step.motion == Motion::Steady
-                || step.rival.is_some()
-                || (step.motion == Motion::Scaled && is_fast);
+            let was_undone = step.new == self.sent && step.version != self.version && gap >= RETRIES_LAST;
+            let is_telling =
+                step.motion == Motion::Steady || step.rival.is_some() || (step.motion == Motion::Scaled && is_fast);
             self.sent = step.new;
             if !was_undone || !is_telling {
                 return None;
             }
             is_return = true;
         } else {
-            let is_known =
-                self.changes.count > 0 && gap <= config.window && self.stored.contains(&step.new);
+            let is_known = self.changes.count > 0 && gap <= config.window && self.stored.contains(&step.new);
             is_return = is_known
                 && match step.motion {
                     Motion::Steady => true,
@@ -137,8 +130,7 @@ impl Track {
         self.novel_run = if is_return { 0 } else { self.novel_run.saturating_add(1) };
         // One side of a fight may write a new value each time, so it takes two in a row to end it.
         let is_following_load = step.motion != Motion::Steady && !is_return && self.writers[1] == 0;
-        let has_moved_on =
-            self.novel_run >= 2 || is_following_load || step.generation != self.generation;
+        let has_moved_on = self.novel_run >= 2 || is_following_load || step.generation != self.generation;
         if has_moved_on || gap > self.patience(self.is_fight(config), config) {
             (self.changes.count, self.returns, self.pause) = (0, 0, 0);
         }
@@ -166,26 +158,16 @@ impl Track {
     pub fn no_op(&mut self, writer: u32, config: &Loops, now: Time) -> Option<Sighting> {
         self.novelties.add(1, config.max_gap, now);
         (self.changes, self.writers) = (self.novelties, [writer, 0]);
-        self.changes
-            .reaches(config.no_op_writes, config)
-            .then(|| self.sighting(Pattern::NoOp, self.changes, config))
+        self.changes.reaches(config.no_op_writes, config).then(|| self.sighting(Pattern::NoOp, self.changes, config))
     }
 
     /// Also returns whether to look up what is stored: a create of a name that exists is admitted
     /// like any other, and fails only later.
-    pub fn create(
-        &mut self,
-        uid: u32,
-        writer: u32,
-        config: &Loops,
-        now: Time,
-    ) -> (Option<Sighting>, bool) {
+    pub fn create(&mut self, uid: u32, writer: u32, config: &Loops, now: Time) -> (Option<Sighting>, bool) {
         if self.sent == uid && self.changes.count > 0 {
             return (None, false);
         }
-        if now - self.changes.last
-            > self.patience(self.changes.reaches(config.recreations, config), config)
-        {
+        if now - self.changes.last > self.patience(self.changes.reaches(config.recreations, config), config) {
             (self.changes.count, self.pause) = (0, 0);
         }
         self.count(1, config, now);

@@ -6,8 +6,7 @@ use crate::config::{PathPattern, Segment};
 use crate::json::Node;
 use crate::review::Object;
 
-const CONTAINER: &[&str] =
-    &["resources.limits.*", "resources.requests.*", "env[].valueFrom.resourceFieldRef.divisor"];
+const CONTAINER: &[&str] = &["resources.limits.*", "resources.requests.*", "env[].valueFrom.resourceFieldRef.divisor"];
 const CLAIM: &[&str] = &["resources.limits.*", "resources.requests.*"];
 /// A schema deeper than this is not followed, which bounds the recursion.
 const MAX_SCHEMA_DEPTH: usize = 48;
@@ -40,13 +39,7 @@ impl Fields {
             ("autoscaling.k8s.io", "VerticalPodAutoscaler") => {
                 fields.with("spec.", &["startupBoost.cpu.quantity"]).with(
                     "spec.resourcePolicy.containerPolicies[].",
-                    &[
-                        "minAllowed.*",
-                        "maxAllowed.*",
-                        "oomBumpUpRatio",
-                        "oomMinBumpUp",
-                        "startupBoost.cpu.quantity",
-                    ],
+                    &["minAllowed.*", "maxAllowed.*", "oomBumpUpRatio", "oomMinBumpUp", "startupBoost.cpu.quantity"],
                 )
             }
             _ => Fields { is_open: is_custom(group), ..fields },
@@ -60,19 +53,14 @@ impl Fields {
     /// The fields of each version of a CRD.
     pub fn of_crd(crd: &Object) -> impl Iterator<Item = (String, Self)> {
         let read = |version: Node| {
-            (
-                version.get("name").text().into_owned(),
-                Fields::of_schema(version.get("schema").get("openAPIV3Schema")),
-            )
+            (version.get("name").text().into_owned(), Fields::of_schema(version.get("schema").get("openAPIV3Schema")))
         };
         crd.spec.get("versions").items().map(read)
     }
 
     pub fn of_schema(schema: Node) -> Self {
         let mut fields = Fields::read_schema(schema, 0, false).unwrap_or_default();
-        fields
-            .children
-            .retain(|(segment, _)| !matches!(segment, Segment::Key(key) if key == "status"));
+        fields.children.retain(|(segment, _)| !matches!(segment, Segment::Key(key) if key == "status"));
         fields
     }
 
@@ -107,27 +95,18 @@ impl Fields {
         }
         let pattern = pattern.text();
         let is_quantity = pattern.contains("[KMGTPE]i") && pattern.contains("[numkMGTPE]");
-        let is_restricted = matches!(&*kind.text(), "integer" | "number")
-            || choices.exists()
-            || !pattern.is_empty();
-        let named =
-            properties.entries().map(|(key, schema)| (Segment::Key(key.into_owned()), schema));
+        let is_restricted = matches!(&*kind.text(), "integer" | "number") || choices.exists() || !pattern.is_empty();
+        let named = properties.entries().map(|(key, schema)| (Segment::Key(key.into_owned()), schema));
         let read = |(segment, schema): (Segment, Node)| {
-            let suggests = |key: &str| {
-                matches!(key, "limits" | "requests" | "overhead" | "sizeLimit" | "divisor")
-            };
-            let looks =
-                looks_like_quantity || matches!(&segment, Segment::Key(key) if suggests(key));
+            let suggests = |key: &str| matches!(key, "limits" | "requests" | "overhead" | "sizeLimit" | "divisor");
+            let looks = looks_like_quantity || matches!(&segment, Segment::Key(key) if suggests(key));
             Some((segment, Fields::read_schema(schema, depth + 1, looks)?))
         };
         let fields = Fields {
             is_quantity,
             is_ruled_out: looks_like_quantity && is_restricted && !is_quantity,
             is_open: false,
-            children: named
-                .chain([(Segment::AnyKey, values), (Segment::AnyItem, items)])
-                .filter_map(read)
-                .collect(),
+            children: named.chain([(Segment::AnyKey, values), (Segment::AnyItem, items)]).filter_map(read).collect(),
         };
         (fields.is_quantity || fields.is_ruled_out || !fields.is_empty()).then_some(fields)
     }
@@ -146,9 +125,7 @@ impl Fields {
     }
 
     fn with(mut self, prefix: &str, paths: &[&str]) -> Self {
-        for pattern in
-            paths.iter().flat_map(|path| PathPattern::try_from(format!("{prefix}{path}")))
-        {
+        for pattern in paths.iter().flat_map(|path| PathPattern::try_from(format!("{prefix}{path}"))) {
             self.insert(&pattern.0);
         }
         self
@@ -170,11 +147,8 @@ impl Fields {
     }
 
     fn with_instance(self, prefix: &str) -> Self {
-        self.with(
-            prefix,
-            &["runtime.resources.requests.*", "volumes[].disk.template.spec.resources.requests.*"],
-        )
-        .with(&format!("{prefix}runtime.sandbox.containers[]."), CONTAINER)
+        self.with(prefix, &["runtime.resources.requests.*", "volumes[].disk.template.spec.resources.requests.*"])
+            .with(&format!("{prefix}runtime.sandbox.containers[]."), CONTAINER)
     }
 }
 

@@ -65,8 +65,7 @@ impl<'a> Quantity<'a> {
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        let whole =
-            Some(whole.trim_start_matches('0')).filter(|rest| !rest.is_empty()).unwrap_or("0");
+        let whole = Some(whole.trim_start_matches('0')).filter(|rest| !rest.is_empty()).unwrap_or("0");
         let digits = [whole, fraction].concat();
         let shift = -(fraction.len() as i64);
         let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
@@ -82,10 +81,7 @@ impl<'a> Quantity<'a> {
             let exponent;
             (notation, exponent) = match position(&DECIMAL_SUFFIXES) {
                 Some(step) => (Notation::Decimal, FINEST_EXPONENT + 3 * step as i64),
-                None => (
-                    Notation::Exponent,
-                    suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
-                ),
+                None => (Notation::Exponent, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
             };
             let scale = exponent + shift;
             value = Decimal::new(&digits, scale);
@@ -121,9 +117,7 @@ impl<'a> Quantity<'a> {
         let suffix = match (self.notation, exponent - padding) {
             (_, 0) => String::new(),
             (Notation::Exponent, exponent) => format!("e{}", i32::try_from(exponent).ok()?),
-            (_, exponent) => {
-                DECIMAL_SUFFIXES.get((exponent - FINEST_EXPONENT) as usize / 3)?.to_string()
-            }
+            (_, exponent) => DECIMAL_SUFFIXES.get((exponent - FINEST_EXPONENT) as usize / 3)?.to_string(),
         };
         Some(format!("{sign}{digits}{}{suffix}", "0".repeat(padding as usize)))
     }

@@ -91,9 +91,7 @@ impl<'a> Object<'a> {
     /// What a write to the main resource changes. Its `status` is left out, since the API server
     /// resets that only after the mutating webhooks.
     pub fn changes_from(&self, old: &Object<'a>) -> Diff<'a> {
-        Diff::between(old.root, self.root, |path| {
-            is_bookkeeping(path) || matches!(path, [top] if top.is("status"))
-        })
+        Diff::between(old.root, self.root, |path| is_bookkeeping(path) || matches!(path, [top] if top.is("status")))
     }
 }
 
@@ -103,14 +101,7 @@ pub fn is_bookkeeping(path: &[Step]) -> bool {
         [top] => top.is("apiVersion") || top.is("kind"),
         [top, field] if top.is("metadata") => matches!(
             field.key(),
-            Some(
-                "managedFields"
-                    | "resourceVersion"
-                    | "generation"
-                    | "uid"
-                    | "creationTimestamp"
-                    | "selfLink"
-            )
+            Some("managedFields" | "resourceVersion" | "generation" | "uid" | "creationTimestamp" | "selfLink")
         ),
         _ => false,
     }

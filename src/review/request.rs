@@ -63,33 +63,21 @@ impl<'a> Write<'a> {
         if !request.is_object() {
             return Err(NotAReview::Request);
         }
-        let [
-            uid,
-            kind,
-            resource,
-            subresource,
-            name,
-            namespace,
-            operation,
-            user,
-            new,
-            old,
-            dry_run,
-            options,
-        ] = request.pick([
-            "uid",
-            "kind",
-            "resource",
-            "subResource",
-            "name",
-            "namespace",
-            "operation",
-            "userInfo",
-            "object",
-            "oldObject",
-            "dryRun",
-            "options",
-        ]);
+        let [uid, kind, resource, subresource, name, namespace, operation, user, new, old, dry_run, options] = request
+            .pick([
+                "uid",
+                "kind",
+                "resource",
+                "subResource",
+                "name",
+                "namespace",
+                "operation",
+                "userInfo",
+                "object",
+                "oldObject",
+                "dryRun",
+                "options",
+            ]);
         let [group, version, kind] = kind.pick(["group", "version", "kind"]).map(Node::text);
         let (new, old) = (Object::new(new), Object::new(old));
         let operation = match &*operation.text() {
@@ -129,17 +117,12 @@ impl<'a> Write<'a> {
     /// The field manager behind these changes. A write that only removes fields, or changes none,
     /// leaves no trace in `managedFields`.
     pub fn manager(&self, changes: &[Change]) -> Cow<'a, str> {
-        self.manager_of(
-            changes.iter().find(|change| change.new.exists()).map(|change| &*change.path),
-        )
+        self.manager_of(changes.iter().find(|change| change.new.exists()).map(|change| &*change.path))
     }
 
     /// The field manager behind a write that sets this field.
     pub fn manager_of(&self, field: Option<&[Step]>) -> Cow<'a, str> {
-        self.field_manager
-            .clone()
-            .or_else(|| ownership::latest_owner(&self.new, field?))
-            .unwrap_or_default()
+        self.field_manager.clone().or_else(|| ownership::latest_owner(&self.new, field?)).unwrap_or_default()
     }
 
     /// Under whichever user it runs, since that differs from one distribution to the next.
@@ -187,10 +170,7 @@ mod tests {
         let document = Document::parse(RECORDED).unwrap();
         let ours = Write::from_review(document.root()).unwrap();
         assert_eq!(ours.request_uid, theirs.uid);
-        assert_eq!(
-            (&*ours.group, &*ours.kind, &*ours.name),
-            (&*theirs.kind.group, &*theirs.kind.kind, &*theirs.name)
-        );
+        assert_eq!((&*ours.group, &*ours.kind, &*ours.name), (&*theirs.kind.group, &*theirs.kind.kind, &*theirs.name));
         assert_eq!(Some(&*ours.user), theirs.user_info.username.as_deref());
         assert_eq!(Some(ours.old.generation()), theirs.old_object.unwrap().metadata.generation);
         assert_eq!(ours.operation, Operation::Update);
@@ -198,8 +178,7 @@ mod tests {
 
     #[test]
     fn finds_the_manager_that_the_client_did_not_name() {
-        let document =
-            Document::parse(RECORDED.replace(r#""fieldManager":"shop-operator","#, "")).unwrap();
+        let document = Document::parse(RECORDED.replace(r#""fieldManager":"shop-operator","#, "")).unwrap();
         let write = Write::from_review(document.root()).unwrap();
         assert_eq!(write.field_manager, None);
         assert_eq!(write.manager(&write.new.changes_from(&write.old).changes), "shop-operator");

@@ -44,9 +44,7 @@ impl Response {
 
     pub fn to_review(&self, uid: &str) -> String {
         let mut out = String::with_capacity(160);
-        out.push_str(
-            r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"#,
-        );
+        out.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"#);
         out.push_str(&quote(uid));
         match &self.denial {
             Some(denial) => out.extend([r#","allowed":false,"status":"#, &denial.status()]),
@@ -54,8 +52,7 @@ impl Response {
         }
         if self.denial.is_none() && !self.patch.is_empty() {
             out.push_str(r#","patchType":"JSONPatch","patch":""#);
-            base64::prelude::BASE64_STANDARD
-                .encode_string(format!("[{}]", self.patch.join(",")), &mut out);
+            base64::prelude::BASE64_STANDARD.encode_string(format!("[{}]", self.patch.join(",")), &mut out);
             out.push('"');
         }
         if !self.warnings.is_empty() {
@@ -77,8 +74,7 @@ impl Denial {
                 json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": message})
             }
             Some(wait) => {
-                let seconds =
-                    wait.clamp(Span::secs(1), LONGEST_RETRY).rounded().as_secs_f64() as u32;
+                let seconds = wait.clamp(Span::secs(1), LONGEST_RETRY).rounded().as_secs_f64() as u32;
                 json!({"status": "Failure", "code": 429, "reason": "TooManyRequests", "message": message,
                        "details": {"retryAfterSeconds": seconds}})
             }
@@ -96,10 +92,7 @@ fn fit(messages: &[String]) -> Vec<String> {
         })
         .collect();
     if shown.len() < messages.len() {
-        shown.push(format!(
-            "churnguard: {} more findings are not shown.",
-            messages.len() - shown.len()
-        ));
+        shown.push(format!("churnguard: {} more findings are not shown.", messages.len() - shown.len()));
     }
     shown
 }
@@ -112,16 +105,12 @@ mod tests {
     use super::*;
 
     fn read_back(response: &Response) -> AdmissionResponse {
-        serde_json::from_str::<AdmissionReview<DynamicObject>>(&response.to_review("a\"b"))
-            .unwrap()
-            .response
-            .unwrap()
+        serde_json::from_str::<AdmissionReview<DynamicObject>>(&response.to_review("a\"b")).unwrap().response.unwrap()
     }
 
     #[test]
     fn a_rate_limit_is_a_429_with_a_short_retry_and_no_dangerous_word() {
-        let denial =
-            Denial { messages: vec!["x is immutable".into()], retry_after: Some(Span::secs(300)) };
+        let denial = Denial { messages: vec!["x is immutable".into()], retry_after: Some(Span::secs(300)) };
         let read = read_back(&Response { denial: Some(denial), ..Response::default() });
         assert_eq!((read.uid.as_str(), read.allowed, read.result.code), ("a\"b", false, 429));
         assert_eq!(read.result.details.unwrap().retry_after_seconds, 5);
@@ -131,13 +120,8 @@ mod tests {
     #[test]
     fn warnings_fit_what_the_api_server_passes_on() {
         let warnings = vec!["a\nb".repeat(100); 100];
-        let warnings = read_back(&Response {
-            warnings,
-            denial: Some(Denial::default()),
-            ..Response::default()
-        })
-        .warnings
-        .unwrap();
+        let warnings =
+            read_back(&Response { warnings, denial: Some(Denial::default()), ..Response::default() }).warnings.unwrap();
         assert!(warnings.concat().len() < 4096 && !warnings.concat().contains('\n'));
         assert_eq!(warnings.last().unwrap(), "churnguard: 91 more findings are not shown.");
     }

@@ -31,9 +31,7 @@ pub fn router(admin: Admin) -> Router {
         .route("/loops", get(loops))
         .route(
             "/ca.crt",
-            get(|State(admin): State<Arc<Admin>>| async move {
-                admin.tls.identity().unwrap_or_default().bundle
-            }),
+            get(|State(admin): State<Arc<Admin>>| async move { admin.tls.identity().unwrap_or_default().bundle }),
         )
         .with_state(Arc::new(admin))
 }
@@ -44,16 +42,14 @@ impl Admin {
             return Some("shutting down".to_owned());
         }
         let waiting = self.cluster.as_ref().and_then(|cluster| cluster.why_unready());
-        waiting.or_else(|| {
-            self.tls.identity().is_none().then(|| "waiting for a certificate".to_owned())
-        })
+        waiting.or_else(|| self.tls.identity().is_none().then(|| "waiting for a certificate".to_owned()))
     }
 }
 
 async fn ready(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    admin.why_unready().map_or((StatusCode::OK, "ok\n".to_owned()), |cause| {
-        (StatusCode::SERVICE_UNAVAILABLE, cause + "\n")
-    })
+    admin
+        .why_unready()
+        .map_or((StatusCode::OK, "ok\n".to_owned()), |cause| (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"))
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
@@ -69,12 +65,6 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
 
 async fn loops(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
     let now = Time::now();
-    let status = admin
-        .cluster
-        .as_ref()
-        .map_or_else(|| admin.replica.status(now), |cluster| cluster.status(now));
-    (
-        [(header::CONTENT_TYPE, "application/json")],
-        serde_json::to_string(&status).unwrap_or_default(),
-    )
+    let status = admin.cluster.as_ref().map_or_else(|| admin.replica.status(now), |cluster| cluster.status(now));
+    ([(header::CONTENT_TYPE, "application/json")], serde_json::to_string(&status).unwrap_or_default())
 }

@@ -57,16 +57,10 @@ impl Bodies {
                 return Err(Refusal::TooLarge);
             }
             if needed > buffered.bytes.capacity() {
-                let capacity = if needed <= declared {
-                    declared
-                } else {
-                    (2 * needed).min(limits::BODY_BYTES)
-                };
-                let pool =
-                    if capacity <= limits::SMALL_BODY_BYTES { &self.small } else { &self.large };
+                let capacity = if needed <= declared { declared } else { (2 * needed).min(limits::BODY_BYTES) };
+                let pool = if capacity <= limits::SMALL_BODY_BYTES { &self.small } else { &self.large };
                 buffered.charge = None;
-                buffered.charge =
-                    Some(pool.try_acquire_many(capacity as u32).map_err(|_| Refusal::Overloaded)?);
+                buffered.charge = Some(pool.try_acquire_many(capacity as u32).map_err(|_| Refusal::Overloaded)?);
                 buffered.bytes.reserve_exact(capacity - buffered.bytes.len());
             }
             buffered.bytes.extend_from_slice(data);
@@ -76,7 +70,5 @@ impl Bodies {
 }
 
 pub async fn drain(mut body: Body) {
-    let _ =
-        tokio::time::timeout(DRAIN_TIME, async { while let Some(Ok(_)) = body.frame().await {} })
-            .await;
+    let _ = tokio::time::timeout(DRAIN_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
 }

@@ -10,8 +10,9 @@ use std::time::Duration;
 use axum::Router;
 use http::{HeaderValue, Request, header};
 use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::GracefulConnection;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Semaphore;
 use tower::ServiceExt;
@@ -47,11 +48,7 @@ impl Drop for Serving {
 }
 
 impl Connection {
-    pub async fn serve(
-        self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        is_http2: bool,
-    ) {
+    pub async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, is_http2: bool) {
         let progress = Arc::new(Progress::default());
         let service = hyper::service::service_fn(|request: Request<Incoming>| {
             progress.started.fetch_add(1, Relaxed);
@@ -62,24 +59,28 @@ impl Connection {
             async move {
                 let mut response = answer.await;
                 if let Some(response) = response.as_mut().ok().filter(|_| is_last) {
-                    response
-                        .headers_mut()
-                        .insert(header::CONNECTION, HeaderValue::from_static("close"));
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
                 drop(serving);
                 response
             }
         });
-        let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(limits::HEADER_BYTES).header_read_timeout(None);
-        builder
-            .http2()
-            .max_header_list_size(limits::HEADER_BYTES as u32)
-            .max_concurrent_streams(limits::STREAMS_PER_CONNECTION);
-        let builder = if is_http2 { builder.http2_only() } else { builder.http1_only() };
         let stream = TokioIo::new(Watched { stream, progress: progress.clone() });
-        let mut connection = pin!(builder.serve_connection(stream, service));
+        if is_http2 {
+            let mut server = http2::Builder::new(TokioExecutor::new());
+            server
+                .max_header_list_size(limits::HEADER_BYTES as u32)
+                .max_concurrent_streams(limits::STREAMS_PER_CONNECTION);
+            self.drive(server.serve_connection(stream, service), &progress, true).await;
+        } else {
+            let mut server = http1::Builder::new();
+            server.max_header_size(limits::HEADER_BYTES).max_buf_size(limits::HEADER_BYTES).header_read_timeout(None);
+            self.drive(server.serve_connection(stream, service), &progress, false).await;
+        }
+    }
 
+    async fn drive(&self, connection: impl GracefulConnection, progress: &Progress, is_http2: bool) {
+        let mut connection = pin!(connection);
         let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let (mut answered, mut is_closing) = (0, false);
@@ -91,8 +92,8 @@ impl Connection {
                 _ = ticks.tick() => {}
             }
             let finished = progress.finished.load(Relaxed);
-            let is_busy = std::mem::replace(&mut answered, finished) != finished
-                || progress.started.load(Relaxed) != finished;
+            let is_busy =
+                std::mem::replace(&mut answered, finished) != finished || progress.started.load(Relaxed) != finished;
             idle = if is_busy { Duration::ZERO } else { idle + TICK };
             // HTTP/2 has frames of its own between requests.
             let is_owed = is_closing || (!is_http2 && progress.has_read.load(Relaxed));
@@ -133,11 +134,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
 
 /// Writes are not vectored, so that hyper puts headers and body into one TLS record.
 impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

@@ -51,16 +51,11 @@ pub async fn serve(
         let slot = slots.clone().try_acquire_owned();
         let is_refused = slot.is_err();
         if is_refused {
-            replica
-                .metrics
-                .refused_requests
-                .get_or_create(&[("reason", Refusal::TooManyConnections.name())])
-                .inc();
+            replica.metrics.refused_requests.get_or_create(&[("reason", Refusal::TooManyConnections.name())]).inc();
         }
         let Ok(slot) = slot.or_else(|_| spare_slots.clone().try_acquire_owned()) else { continue };
         let router = if is_refused { refusing.clone() } else { router.clone() };
-        let connection =
-            Connection { router, shutdown: shutdown.clone(), slots: slots.clone(), is_refused };
+        let connection = Connection { router, shutdown: shutdown.clone(), slots: slots.clone(), is_refused };
         let (tls, replica) = (tls.clone(), replica.clone());
         connections.spawn(async move {
             let _slot = slot;
@@ -71,11 +66,7 @@ pub async fn serve(
                     connection.serve(stream, is_http2).await;
                 }
                 failed => {
-                    replica
-                        .metrics
-                        .refused_requests
-                        .get_or_create(&[("reason", "handshake")])
-                        .inc();
+                    replica.metrics.refused_requests.get_or_create(&[("reason", "handshake")]).inc();
                     let cause = failed.map_or("it took too long".to_owned(), |failed| {
                         failed.err().map(|error| error.to_string()).unwrap_or_default()
                     });

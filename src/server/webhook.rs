@@ -30,16 +30,12 @@ struct Webhook {
 
 pub fn router(admission: Admission) -> Router {
     let route = |phase| {
-        post(move |State(webhook): State<Arc<Webhook>>, request| async move {
-            webhook.handle(phase, request).await
-        })
+        post(move |State(webhook): State<Arc<Webhook>>, request| async move { webhook.handle(phase, request).await })
     };
     Router::new()
         .route("/mutate", route(Phase::Mutate))
         .route("/validate", route(Phase::Validate))
-        .fallback(|| async {
-            (StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate or /validate\n")
-        })
+        .fallback(|| async { (StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate or /validate\n") })
         .with_state(Arc::new(Webhook { admission, bodies: Bodies::default() }))
 }
 
@@ -47,16 +43,10 @@ impl Webhook {
     async fn handle(&self, phase: Phase, request: Request) -> Response {
         match self.answer(phase, request).await {
             Ok(review) => {
-                ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], review)
-                    .into_response()
+                ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], review).into_response()
             }
             Err(refusal) => {
-                self.admission
-                    .replica
-                    .metrics
-                    .refused_requests
-                    .get_or_create(&[("reason", refusal.name())])
-                    .inc();
+                self.admission.replica.metrics.refused_requests.get_or_create(&[("reason", refusal.name())]).inc();
                 refusal.into_response()
             }
         }
@@ -68,8 +58,7 @@ impl Webhook {
         let body = self.bodies.read(request.into_body()).await?;
         let malformed = |cause: &dyn std::fmt::Display| Refusal::NotAReview(cause.to_string());
         let text = std::str::from_utf8(&body.bytes).map_err(|_| malformed(&"it is not UTF-8"))?;
-        let review = Document::parse(text)
-            .map_err(|error| malformed(&format_args!("its JSON is wrong: {error}")))?;
+        let review = Document::parse(text).map_err(|error| malformed(&format_args!("its JSON is wrong: {error}")))?;
         let write = Write::from_review(review.root()).map_err(|error| malformed(&error))?;
         let response = self.admission.review(&write, phase, deadline).await;
         self.admission.replica.metrics.review(phase, response.result(), started.elapsed());
@@ -80,8 +69,7 @@ impl Webhook {
 /// The API server appends its deadline as `?timeout=10s`, rounded up to a whole second. The rest of
 /// that time is left for the way there and back.
 fn time_allowed(query: Option<&str>) -> Duration {
-    let named =
-        query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
+    let named = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
     let whole_seconds = |text: &str| text.strip_suffix('s')?.parse().ok().map(Span::secs);
     let timeout = named.and_then(|text| whole_seconds(text).or_else(|| text.parse().ok()));
     timeout.unwrap_or(Span::secs(TIMEOUT_SECONDS)).times(0.7).min(LONGEST_WAIT).into()

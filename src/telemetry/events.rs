@@ -59,22 +59,11 @@ impl Default for Events {
 
 impl Events {
     /// Never waits. What is over a limit is dropped.
-    pub fn publish(
-        &self,
-        subject: &Subject,
-        reason: Reason,
-        action: &str,
-        note: String,
-        now: Time,
-    ) {
+    pub fn publish(&self, subject: &Subject, reason: Reason, action: &str, note: String, now: Time) {
         let key = digest((subject, reason, action));
         let Limits { sent, buckets } = &mut *self.limits.lock();
         if sent.get(key).is_some_and(|last| now - *last < reason.interval())
-            || buckets
-                .entry(reason)
-                .or_insert(Bucket::full(now))
-                .take(PER_SECOND, BURST, now)
-                .is_err()
+            || buckets.entry(reason).or_insert(Bucket::full(now)).take(PER_SECOND, BURST, now).is_err()
         {
             return;
         }
@@ -90,34 +79,20 @@ impl Events {
         };
         let (reason, note) = (format!("{reason:?}"), Some(printable(&note, 1000)));
         let _ = self.queue.try_send((
-            Event {
-                type_: EventType::Warning,
-                reason,
-                note,
-                action: action.to_owned(),
-                secondary: None,
-            },
+            Event { type_: EventType::Warning, reason, note, action: action.to_owned(), secondary: None },
             reference,
         ));
     }
 
     /// Sends what is published, for as long as it is polled.
-    pub async fn deliver(
-        &self,
-        client: kube::Client,
-        instance: &str,
-        failed: impl Fn(kube::Error),
-    ) {
-        let reporter = Reporter {
-            controller: "churnguard.dev/webhook".to_owned(),
-            instance: Some(instance.to_owned()),
-        };
+    pub async fn deliver(&self, client: kube::Client, instance: &str, failed: impl Fn(kube::Error)) {
+        let reporter =
+            Reporter { controller: "churnguard.dev/webhook".to_owned(), instance: Some(instance.to_owned()) };
         let recorder = Recorder::new(client, reporter);
         let mut queued = self.queued.lock().await;
         while let Some((event, reference)) = queued.recv().await {
             if let Ok(Err(error)) =
-                tokio::time::timeout(Duration::from_secs(10), recorder.publish(&event, &reference))
-                    .await
+                tokio::time::timeout(Duration::from_secs(10), recorder.publish(&event, &reference)).await
             {
                 failed(error);
             }
@@ -137,9 +112,9 @@ mod tests {
             events.publish(&subject, reason, "act", String::new(), Time::from_secs(secs));
             QUEUE - events.queue.capacity()
         };
-        assert_eq!((0..60).map(|secs| publish(0, Reason::KeyRestored, secs)).last(), Some(1));
+        assert_eq!((0..60).map(|secs| publish(0, Reason::KeyRestored, secs)).max(), Some(1));
         assert_eq!(publish(0, Reason::KeyRestored, 60), 2);
-        assert_eq!((0..1000).map(|name| publish(name, Reason::RolloutHeld, 60)).last(), Some(52));
+        assert_eq!((0..1000).map(|name| publish(name, Reason::RolloutHeld, 60)).max(), Some(52));
         assert_eq!(publish(0, Reason::LoopDetected, 60), 53);
     }
 }

@@ -13,10 +13,8 @@ pub enum Format {
 pub fn init(format: Format, level: Level) {
     // Libraries stay silent, since they may log the bodies of requests.
     let ours = Targets::new().with_target("churnguard", level);
-    let layer = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let layer = match format {
         Format::Json => layer.json().flatten_event(true).boxed(),
         Format::Text => layer.boxed(),
@@ -24,9 +22,6 @@ pub fn init(format: Format, level: Level) {
     let _ = tracing_subscriber::registry().with(layer).with(ours).try_init();
     // A panic's message may quote the text that caused it.
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(
-            location = panic.location().map(ToString::to_string),
-            "panicked; please report this"
-        );
+        tracing::error!(location = panic.location().map(ToString::to_string), "panicked; please report this");
     }));
 }

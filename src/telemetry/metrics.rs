@@ -18,8 +18,7 @@ const MAX_NAMESPACES: usize = 250;
 const MAX_ACTION_SERIES: u64 = 2_000;
 /// No namespace can have this name.
 const OTHER: &str = "_other";
-const LATENCY_BUCKETS: [f64; 12] =
-    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 3.0];
+const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 3.0];
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -39,6 +38,7 @@ pub struct Metrics {
     pub oldest_held_age: Gauge<f64, AtomicU64>,
     pub vpa_violations: Family<Fixed<1>, Gauge>,
     pub orphans: Family<Labels<2>, Gauge>,
+    pub orphan_sweeps: Family<Labels<1>, Counter>,
     pub orphan_sweep_blocked: Family<Labels<2>, Gauge>,
     pub config_valid: Gauge,
     pub config_reloads: Family<Fixed<1>, Counter>,
@@ -60,13 +60,8 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("churnguard");
         let all = &mut registry;
-        let latency =
-            Family::new_with_constructor((|| Histogram::new(LATENCY_BUCKETS)) as fn() -> Histogram);
-        all.register(
-            "review_duration_seconds",
-            "Time from a review's headers to its answer",
-            latency.clone(),
-        );
+        let latency = Family::new_with_constructor((|| Histogram::new(LATENCY_BUCKETS)) as fn() -> Histogram);
+        all.register("review_duration_seconds", "Time from a review's headers to its answer", latency.clone());
         let metrics = Metrics {
             namespaces: Mutex::default(),
             action_series: AtomicU64::new(0),
@@ -75,34 +70,19 @@ impl Metrics {
             actions: add(all, "actions", "What guards did, or in dry-run mode would have done"),
             no_op_writes: add(all, "noop_writes", "Writes that changed nothing"),
             undecided: add(all, "undecided", "Writes allowed because a guard could not decide"),
-            refused_requests: add(
-                all,
-                "refused_requests",
-                "Requests that were no review, or were past a limit",
-            ),
+            refused_requests: add(all, "refused_requests", "Requests that were no review, or were past a limit"),
             active_loops: add(all, "active_loops", "Loops under way that this replica sees"),
             held_rollouts: add(all, "held_rollouts", "Workloads in the cluster with a held change"),
-            oldest_held_age: add(
-                all,
-                "oldest_held_rollout_age_seconds",
-                "How long the oldest held change has waited",
-            ),
-            vpa_violations: add(
-                all,
-                "vpa_violations",
-                "Errors of the VPA rules that the cluster holds",
-            ),
+            oldest_held_age: add(all, "oldest_held_rollout_age_seconds", "How long the oldest held change has waited"),
+            vpa_violations: add(all, "vpa_violations", "Errors of the VPA rules that the cluster holds"),
             orphans: add(all, "orphans", "Copies whose parent is gone, as the leader sees them"),
+            orphan_sweeps: add(all, "orphan_sweeps", "Sweeps for orphans that have ended"),
             orphan_sweep_blocked: add(
                 all,
                 "orphan_sweep_blocked",
                 "1 while orphans of a kind cannot be judged or deleted",
             ),
-            config_valid: add(
-                all,
-                "config_valid",
-                "0 while the config file is bad and the last good one is in use",
-            ),
+            config_valid: add(all, "config_valid", "0 while the config file is bad and the last good one is in use"),
             config_reloads: add(all, "config_reloads", "Changes of the config file, by result"),
             certificate_expiry: add(
                 all,
@@ -163,15 +143,13 @@ impl Metrics {
             .map(|(name, value)| (name, value.to_owned()))
         };
         let exact = labels(self.namespace_label(namespace));
-        let has_room = self.actions.get(&exact).is_some()
-            || self.action_series.fetch_add(1, Relaxed) < MAX_ACTION_SERIES;
+        let has_room =
+            self.actions.get(&exact).is_some() || self.action_series.fetch_add(1, Relaxed) < MAX_ACTION_SERIES;
         self.actions.get_or_create(&if has_room { exact } else { labels(OTHER) }).inc();
     }
 
     pub fn no_op_write(&self, namespace: &str) {
-        self.no_op_writes
-            .get_or_create(&[("namespace", self.namespace_label(namespace).to_owned())])
-            .inc();
+        self.no_op_writes.get_or_create(&[("namespace", self.namespace_label(namespace).to_owned())]).inc();
     }
 
     pub fn undecided(&self, rule: Rule, why: Uncertainty) {
@@ -179,8 +157,8 @@ impl Metrics {
     }
 
     fn namespace_label<'a>(&self, namespace: &'a str) -> &'a str {
-        let is_possible = namespace.len() <= 63
-            && namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let is_possible =
+            namespace.len() <= 63 && namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let mut known = self.namespaces.lock();
         let is_kept = known.contains(namespace)
             || (is_possible && known.len() < MAX_NAMESPACES && known.insert(namespace.to_owned()));
@@ -199,23 +177,12 @@ mod tests {
         for number in 1..5_000 {
             metrics.no_op_write(&format!("team-{number}"));
             for rule in Rule::ALL {
-                metrics.action(
-                    *rule,
-                    "warn",
-                    "Deployment",
-                    &format!("team-{number}"),
-                    Mode::Enforce,
-                );
+                metrics.action(*rule, "warn", "Deployment", &format!("team-{number}"), Mode::Enforce);
             }
         }
         let text = metrics.encode();
         let counts = text.lines().filter(|line| line.starts_with("churnguard_noop_writes_total"));
-        assert_eq!(
-            counts
-                .map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap())
-                .sum::<u32>(),
-            5_000
-        );
+        assert_eq!(counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum::<u32>(), 5_000);
         assert!(text.lines().count() < 2_500 && !text.contains("forged"));
     }
 }

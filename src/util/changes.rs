@@ -29,21 +29,15 @@ impl Changes {
     pub fn poll(&mut self) -> Option<anyhow::Result<Vec<Vec<u8>>>> {
         let read = |file: &PathBuf| {
             let mut bytes = Vec::new();
-            let length = std::fs::File::open(file)
-                .and_then(|input| input.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+            let length = std::fs::File::open(file).and_then(|input| input.take(MAX_BYTES + 1).read_to_end(&mut bytes));
             let length = length.with_context(|| file.display().to_string())?;
-            anyhow::ensure!(
-                length as u64 <= MAX_BYTES,
-                "{}: larger than the limit of 8 MiB",
-                file.display()
-            );
+            anyhow::ensure!(length as u64 <= MAX_BYTES, "{}: larger than the limit of 8 MiB", file.display());
             Ok(bytes)
         };
         let contents: anyhow::Result<Vec<_>> = self.files.iter().map(read).collect();
         let now = Some(digest(contents.as_ref().ok()));
         let is_settled = std::mem::replace(&mut self.seen, now) == now || self.known.is_none();
-        (!self.files.is_empty() && is_settled && std::mem::replace(&mut self.known, now) != now)
-            .then_some(contents)
+        (!self.files.is_empty() && is_settled && std::mem::replace(&mut self.known, now) != now).then_some(contents)
     }
 }
 

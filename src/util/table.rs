@@ -24,12 +24,7 @@ impl<V> Table<V> {
     }
 
     /// The entry for `key`. If room must be made, entries of the lowest `worth` go.
-    pub fn entry<W: Ord>(
-        &mut self,
-        key: u64,
-        worth: impl Fn(&V) -> W,
-        new: impl FnOnce() -> V,
-    ) -> &mut V {
+    pub fn entry<W: Ord>(&mut self, key: u64, worth: impl Fn(&V) -> W, new: impl FnOnce() -> V) -> &mut V {
         if self.entries.len() >= self.capacity && !self.entries.contains_key(&key) {
             let mut ranked: Vec<_> = self.entries.drain().collect();
             let half = ranked.len() / 2;

@@ -28,10 +28,8 @@ pub fn document(text: &str, range: Range<usize>, dialect: Dialect) -> Result<Par
         span: range.start..range.start,
     };
     for step in Parser::new_from_str_with_options(part, options) {
-        let offset =
-            |marker: &granit_parser::Marker| range.start + marker.byte_offset().unwrap_or(0);
-        let (event, span) =
-            step.map_err(|error| Problem { offset: offset(error.marker()), cause: cause(&error) })?;
+        let offset = |marker: &granit_parser::Marker| range.start + marker.byte_offset().unwrap_or(0);
+        let (event, span) = step.map_err(|error| Problem { offset: offset(error.marker()), cause: cause(&error) })?;
         writer.span = offset(&span.start)..offset(&span.end);
         writer.event(event)?;
     }
@@ -47,11 +45,7 @@ fn too_deep() -> String {
 
 /// The parser looks ahead, and so may reach its own, higher limit first.
 fn cause(error: &ScanError) -> String {
-    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
-        too_deep()
-    } else {
-        error.info()
-    }
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) { too_deep() } else { error.info() }
 }
 
 #[derive(Clone, Default)]
@@ -104,9 +98,7 @@ struct Writer {
 impl Writer {
     fn event(&mut self, event: Event) -> Result<(), Problem> {
         match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                self.scalar(&text, style, anchor, tag.as_deref())
-            }
+            Event::Scalar(text, style, anchor, tag) => self.scalar(&text, style, anchor, tag.as_deref()),
             Event::MappingStart(_, anchor, _) => self.begin(true, anchor),
             Event::SequenceStart(_, anchor, _) => self.begin(false, anchor),
             Event::MappingEnd | Event::SequenceEnd => self.end(),
@@ -132,21 +124,11 @@ impl Writer {
 
     fn mark(&mut self) -> usize {
         let start = self.out.text.len();
-        self.out.marks.push(Mark {
-            json: start as u32,
-            start: self.span.start as u32,
-            end: self.span.end as u32,
-        });
+        self.out.marks.push(Mark { json: start as u32, start: self.span.start as u32, end: self.span.end as u32 });
         start
     }
 
-    fn scalar(
-        &mut self,
-        text: &str,
-        style: ScalarStyle,
-        anchor: usize,
-        tag: Option<&Tag>,
-    ) -> Result<(), Problem> {
+    fn scalar(&mut self, text: &str, style: ScalarStyle, anchor: usize, tag: Option<&Tag>) -> Result<(), Problem> {
         let is_key = self.separate();
         let start = self.mark();
         let is_resolved = match tag.and_then(Tag::core_suffix) {
@@ -206,14 +188,7 @@ impl Writer {
         if is_key {
             return self.finish_key(start);
         }
-        self.open.push(Open {
-            start,
-            anchor,
-            is_map,
-            nodes: 0,
-            keys: HashSet::default(),
-            is_tangled: false,
-        });
+        self.open.push(Open { start, anchor, is_map, nodes: 0, keys: HashSet::default(), is_tangled: false });
         Ok(())
     }
 
@@ -253,10 +228,8 @@ impl Writer {
         self.out.truncate(start + 1);
         for (position, (_, value)) in winners.into_iter().rev().enumerate() {
             let value_start = map.offset_of(*value);
-            let after_key =
-                written.marks.partition_point(|mark| (mark.json as usize) < value_start);
-            let key_start =
-                written.marks.get(after_key.saturating_sub(1)).map_or(0, |mark| mark.json as usize);
+            let after_key = written.marks.partition_point(|mark| (mark.json as usize) < value_start);
+            let key_start = written.marks.get(after_key.saturating_sub(1)).map_or(0, |mark| mark.json as usize);
             if position > 0 {
                 self.out.text.push(',');
             }
@@ -276,8 +249,7 @@ impl Writer {
 
     fn charge(&mut self, bytes: usize) -> Result<(), Problem> {
         let Some(left) = self.copy_budget.checked_sub(bytes) else {
-            return self
-                .fail("aliases expand past the limit of 4 MiB plus ten times the document's size");
+            return self.fail("aliases expand past the limit of 4 MiB plus ten times the document's size");
         };
         self.copy_budget = left;
         Ok(())

@@ -79,10 +79,7 @@ impl Parsed {
 }
 
 /// Each document that is not empty. One that is broken does not affect the others.
-pub fn documents(
-    source: &Source,
-    dialect: Dialect,
-) -> impl Iterator<Item = Result<Parsed, Problem>> {
+pub fn documents(source: &Source, dialect: Dialect) -> impl Iterator<Item = Result<Parsed, Problem>> {
     let text = source.text();
     split::documents(text)
         .into_iter()

@@ -36,10 +36,10 @@ fn number(text: &str) -> Option<String> {
         _ => (10, unsigned),
     };
     if !digits.starts_with('+')
-        && let Ok(whole) = u64::from_str_radix(digits, radix)
+        && let Ok(whole) = i64::from_str_radix(digits, radix)
     {
         let sign = if plain.starts_with('-') { -1 } else { 1 };
-        return Some((sign * i128::from(whole)).to_string());
+        return Some((sign * whole).to_string());
     }
     // kubectl passes a float through 64 bits too, so this is the text that the API server gets.
     let float = plain.parse::<f64>().ok().filter(|float| float.is_finite())?;

@@ -50,13 +50,10 @@ impl Source {
             [0xfe, 0xff, ..] | [0, 1..0x80, ..] => Encoding::Utf16 { little_endian: false },
             _ => Encoding::Utf8,
         };
-        let fails_after =
-            |good: &[u8]| SourceError::Encoding { line: good.split(|byte| *byte == b'\n').count() };
+        let fails_after = |good: &[u8]| SourceError::Encoding { line: good.split(|byte| *byte == b'\n').count() };
         let text = match encoding {
             Encoding::Utf8 => String::from_utf8(bytes).map_err(|error| {
-                fails_after(
-                    error.as_bytes().get(..error.utf8_error().valid_up_to()).unwrap_or_default(),
-                )
+                fails_after(error.as_bytes().get(..error.utf8_error().valid_up_to()).unwrap_or_default())
             })?,
             Encoding::Utf16 { little_endian } => {
                 let (pairs, odd) = bytes.as_chunks();
@@ -101,8 +98,7 @@ impl Source {
 
     /// Where a line starts, and its text with no line ending.
     pub fn line(&self, number: usize) -> (usize, &str) {
-        let start_of =
-            |index| self.line_starts().get(index).map_or(self.text.len(), |start| *start as usize);
+        let start_of = |index| self.line_starts().get(index).map_or(self.text.len(), |start| *start as usize);
         let (start, end) = (start_of(number.saturating_sub(1)), start_of(number));
         let whole = self.text.get(start..end).unwrap_or_default();
         let line = whole.trim_start_matches(MARK);
@@ -126,9 +122,8 @@ impl Source {
 pub(super) fn lines(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let ending = text.bytes().position(|byte| byte == b'\n' || byte == b'\r');
-        let length = ending.map_or(text.len(), |at| {
-            at + if text.as_bytes().get(at..at + 2) == Some(b"\r\n") { 2 } else { 1 }
-        });
+        let length =
+            ending.map_or(text.len(), |at| at + if text.as_bytes().get(at..at + 2) == Some(b"\r\n") { 2 } else { 1 });
         let line;
         (line, text) = text.split_at_checked(length)?;
         (length > 0).then_some(line)

@@ -16,25 +16,8 @@ fn read(bytes: impl AsRef<[u8]>) -> Value {
 #[test]
 fn reads_scalars_as_kubectl_does() {
     let text = "[Off, 'Off', y, 0755, 0x1F, 1_000, 0.50, 1e3, 09, =, 1:30, ~, !!str 1, 2024-01-01, .inf, -, +1]";
-    let expected = json!([
-        false,
-        "Off",
-        true,
-        493,
-        31,
-        1000,
-        0.5,
-        1000,
-        9,
-        "=",
-        "1:30",
-        null,
-        "1",
-        "2024-01-01",
-        ".inf",
-        "-",
-        1
-    ]);
+    let expected =
+        json!([false, "Off", true, 493, 31, 1000, 0.5, 1000, 9, "=", "1:30", null, "1", "2024-01-01", ".inf", "-", 1]);
     assert_eq!(read(text.replace(" -,", " '-',")), json!([expected]));
 }
 
@@ -78,10 +61,7 @@ fn reads_utf16_and_writes_it_back_unchanged() {
 #[test]
 fn a_broken_document_stays_alone() {
     let found = read("a: 1\n---\nb: c: d\n---\na: 2\n");
-    assert_eq!(
-        (&found[0], &found[1][0], &found[2]),
-        (&json!({"a": 1}), &json!(3), &json!({"a": 2}))
-    );
+    assert_eq!((&found[0], &found[1][0], &found[2]), (&json!({"a": 1}), &json!(3), &json!({"a": 2})));
 }
 
 #[test]
@@ -96,10 +76,7 @@ fn refuses_bombs_by_naming_the_limit() {
 
 #[test]
 fn locates_fields_through_merges() {
-    let source = Source::read(
-        "é: &base\n  size: '1Gi' # c\nspec:\n  <<: *base\n  list:\n  - x\n".as_bytes(),
-    )
-    .unwrap();
+    let source = Source::read("é: &base\n  size: '1Gi' # c\nspec:\n  <<: *base\n  list:\n  - x\n".as_bytes()).unwrap();
     let parsed = documents(&source, Dialect::Kubectl).next().unwrap().unwrap();
     let shown = |keys: &[&str]| &source.text()[parsed.locate(parsed.root(), &Path::of(keys))];
     assert_eq!(shown(&["spec", "size"]), "'1Gi'");

@@ -40,14 +40,11 @@ impl Parents {
     async fn catalog(&self, rule: &Parent) -> Result<Arc<Catalog>, ApiError> {
         let Some(file) = &rule.kubeconfig else { return Ok(self.local.clone()) };
         let version = digest(tokio::fs::read(file).await.ok());
-        if let Some((_, catalog)) =
-            self.remote.lock().get(file).filter(|(known, _)| *known == version)
-        {
+        if let Some((_, catalog)) = self.remote.lock().get(file).filter(|(known, _)| *known == version) {
             return Ok(catalog.clone());
         }
-        let client = super::client::from_file(file, None)
-            .await
-            .map_err(|error| ApiError::Other(format!("{error:#}")))?;
+        let client =
+            super::client::from_file(file, None).await.map_err(|error| ApiError::Other(format!("{error:#}")))?;
         let catalog = Arc::new(Catalog::new(client));
         let mut remote = self.remote.lock();
         if remote.len() >= MAX_CLUSTERS {
@@ -59,11 +56,7 @@ impl Parents {
 
     /// A kind that is not served is an error: it says nothing about any one parent.
     async fn collection(&self, rule: &Parent) -> Result<Arc<Collection>, ApiError> {
-        self.catalog(rule)
-            .await?
-            .find(&rule.group, &rule.kind, Duration::from_secs(1))
-            .await?
-            .ok_or(ApiError::NotFound)
+        self.catalog(rule).await?.find(&rule.group, &rule.kind, Duration::from_secs(1)).await?.ok_or(ApiError::NotFound)
     }
 
     /// Always a live read, so a parent that was created a moment ago is never taken for gone.
@@ -83,12 +76,7 @@ impl Parents {
         Ok((reference(&collection, copy_namespace, name), presence))
     }
 
-    pub(super) async fn judge(
-        &self,
-        write: &Write<'_>,
-        config: &Orphans,
-        deadline: Instant,
-    ) -> Vec<Finding> {
+    pub(super) async fn judge(&self, write: &Write<'_>, config: &Orphans, deadline: Instant) -> Vec<Finding> {
         let judge = async |rule: &Parent| {
             let Some(name) = orphans::parent_name(&write.new, rule) else {
                 let cause = format!("the label {} names no possible {}", rule.label, rule.kind);
@@ -101,9 +89,7 @@ impl Parents {
             };
             match by(deadline, self.look_up(rule, &write.namespace, name)).await {
                 Ok((parent, presence)) => orphans::judge(&write.new, rule, &parent, presence),
-                Err(error) => {
-                    Some(error.undecided(Rule::Orphan, &format!("its parent {}", rule.kind)))
-                }
+                Err(error) => Some(error.undecided(Rule::Orphan, &format!("its parent {}", rule.kind))),
             }
         };
         let mut lookups = Vec::new();

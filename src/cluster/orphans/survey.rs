@@ -66,25 +66,23 @@ pub async fn survey(
 ) -> Result<Survey, ApiError> {
     // Copies are listed first. A parent is then missing only if it was so after its copy existed.
     let mut listed = Vec::new();
-    let note =
-        |copy: &Object| {
-            let names: Vec<_> = config
-                .parents
-                .iter()
-                .map(|rule| orphans::parent_name(copy, rule).map(String::into_boxed_str))
-                .collect();
-            if names.iter().any(Option::is_some) && !is_exempt(&copy.namespace.text()) {
-                listed.push(Copy {
-                    id: [copy.namespace, copy.name, copy.uid].map(|part| part.text().into()),
-                    is_kept: orphans::is_kept(copy),
-                    is_deleting: copy.is_deleting(),
-                    is_doubtful: config.parents.iter().zip(&names).any(|(rule, name)| {
-                        name.is_none() && copy.labels.get(&rule.label).exists()
-                    }),
-                    parents: names,
-                });
-            }
-        };
+    let note = |copy: &Object| {
+        let names: Vec<_> =
+            config.parents.iter().map(|rule| orphans::parent_name(copy, rule).map(String::into_boxed_str)).collect();
+        if names.iter().any(Option::is_some) && !is_exempt(&copy.namespace.text()) {
+            listed.push(Copy {
+                id: [copy.namespace, copy.name, copy.uid].map(|part| part.text().into()),
+                is_kept: orphans::is_kept(copy),
+                is_deleting: copy.is_deleting(),
+                is_doubtful: config
+                    .parents
+                    .iter()
+                    .zip(&names)
+                    .any(|(rule, name)| name.is_none() && copy.labels.get(&rule.label).exists()),
+                parents: names,
+            });
+        }
+    };
     copies.list::<true>(namespace, note).await?;
 
     let mut evidence = Vec::new();
@@ -94,24 +92,18 @@ pub async fn survey(
         let read = async {
             let collection = parents.collection(rule).await?;
             if collection.is_namespaced && !copies.is_namespaced {
-                return Err(ApiError::Other(
-                    "a cluster-scoped copy cannot name a namespaced parent".to_owned(),
-                ));
+                return Err(ApiError::Other("a cluster-scoped copy cannot name a namespaced parent".to_owned()));
             }
             let note = |parent: &Object| {
-                names.extend([reference(
-                    &collection,
-                    &parent.namespace.text(),
-                    parent.name.text().into_owned(),
-                )])
+                names.extend([reference(&collection, &parent.namespace.text(), parent.name.text().into_owned())])
             };
             collection.list::<true>(namespace, note).await.map(|()| collection.clone())
         }
         .await;
         evidence.push(match &read {
-            Ok(collection) if names.is_empty() => Evidence::Empty {
-                is_local_peer: collection.is_namespaced && rule.kubeconfig.is_none(),
-            },
+            Ok(collection) if names.is_empty() => {
+                Evidence::Empty { is_local_peer: collection.is_namespaced && rule.kubeconfig.is_none() }
+            }
             Ok(_) => Evidence::Sound,
             Err(error) => Evidence::Unknown(error.clone()),
         });
@@ -120,18 +112,13 @@ pub async fn survey(
 
     let as_orphan = |copy: Copy| {
         let [namespace, name, uid] = copy.id.map(String::from);
-        let is_missing = |(rule, (parent, existing)): (
-            usize,
-            (Option<Box<str>>, &Option<(_, HashSet<ParentRef>)>),
-        )| {
-            let (collection, names): &(std::sync::Arc<Collection>, _) = existing.as_ref()?;
-            let parent = reference(collection, &namespace, parent?.into());
-            (!names.contains(&parent)).then_some((rule, parent))
-        };
-        let missing: Vec<_> =
-            copy.parents.into_iter().zip(&existing).enumerate().filter_map(is_missing).collect();
-        let (api_version, kind) =
-            (copies.resource.api_version.clone(), copies.resource.kind.clone());
+        let mut missing = Vec::new();
+        for (rule, (parent, existing)) in copy.parents.into_iter().zip(&existing).enumerate() {
+            let Some((name, (collection, names))) = parent.zip(existing.as_ref()) else { continue };
+            let parent = reference(collection, &namespace, name.into());
+            missing.extend((!names.contains(&parent)).then_some((rule, parent)));
+        }
+        let (api_version, kind) = (copies.resource.api_version.clone(), copies.resource.kind.clone());
         let subject = Subject { api_version, kind, namespace, name, uid };
         (!missing.is_empty()).then_some(Orphan {
             subject,

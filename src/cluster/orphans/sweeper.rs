@@ -52,8 +52,7 @@ impl Cluster {
         let mut exported = None;
         loop {
             let (config, is_leader) = (self.replica.config(), self.peers.is_leader());
-            let kinds: Vec<&Kind> =
-                config.resources.iter().filter(|kind| !kind.orphans.parents.is_empty()).collect();
+            let kinds: Vec<&Kind> = config.resources.iter().filter(|kind| !kind.orphans.parents.is_empty()).collect();
             let state = Some((is_leader, kinds.iter().map(|kind| kind.id()).collect::<Vec<_>>()));
             if exported != state {
                 exported = state;
@@ -62,11 +61,10 @@ impl Cluster {
             }
             for kind in kinds.into_iter().filter(|_| is_leader) {
                 let sweeps = all.entry(kind.id()).or_default();
-                if sweeps.last.is_none_or(|last| {
-                    last.elapsed() >= Duration::from(kind.orphans.sweep_interval)
-                }) {
+                if sweeps.last.is_none_or(|last| last.elapsed() >= Duration::from(kind.orphans.sweep_interval)) {
                     self.sweep(kind, &config, sweeps).await;
                     sweeps.last = Some(Instant::now());
+                    self.replica.metrics.orphan_sweeps.get_or_create(&[("kind", kind.kind.clone())]).inc();
                 }
             }
             tokio::time::sleep(TICK).await;
@@ -81,9 +79,7 @@ impl Cluster {
         for kind in kinds {
             self.set_blocked(&kind.kind, false, false);
         }
-        for kind in
-            kinds.iter().map(|kind| kind.kind.as_str()).chain(kinds.is_empty().then_some(""))
-        {
+        for kind in kinds.iter().map(|kind| kind.kind.as_str()).chain(kinds.is_empty().then_some("")) {
             self.set_orphans(kind, &[]);
         }
     }
@@ -114,12 +110,10 @@ impl Cluster {
         if std::mem::replace(&mut sweeps.rules, rules) != rules {
             sweeps.missing.clear();
         }
-        let is_exempt = |namespace: &str| {
-            self.replica.exempts_namespace(config, namespace) || self.namespaces.is_off(namespace)
-        };
+        let is_exempt =
+            |namespace: &str| self.replica.exempts_namespace(config, namespace) || self.namespaces.is_off(namespace);
         let read = async {
-            let Some(copies) = self.catalog.find(&kind.group, &kind.kind, Duration::ZERO).await?
-            else {
+            let Some(copies) = self.catalog.find(&kind.group, &kind.kind, Duration::ZERO).await? else {
                 return Ok(None);
             };
             Ok(Some((survey(&self.parents, &copies, &kind.orphans, "", is_exempt).await?, copies)))
@@ -130,52 +124,39 @@ impl Cluster {
             Err(error) => {
                 self.trouble.report("list", &kind.id().to_string(), &error);
                 self.set_blocked(&kind.kind, true, false);
-                return sweeps
-                    .missing
-                    .values_mut()
-                    .for_each(|missing| missing.unbroken_since = None);
+                return sweeps.missing.values_mut().for_each(|missing| missing.unbroken_since = None);
             }
         };
         for (rule, error) in survey.unknowns() {
-            self.trouble.report(
-                "list",
-                kind.orphans.parents.get(rule).map_or("", |rule| &rule.kind),
-                error,
-            );
+            self.trouble.report("list", kind.orphans.parents.get(rule).map_or("", |rule| &rule.kind), error);
         }
         self.report(kind, &survey, sweeps);
 
         // Parents that cannot be seen, or that all seem to be gone, put the whole picture in doubt.
-        let is_sound = survey.evidence.iter().all(|evidence| {
-            matches!(evidence, Evidence::Sound | Evidence::Empty { is_local_peer: true })
-        });
-        let Some(copies) =
-            copies.filter(|_| is_sound && kind.orphans.action == OrphanAction::Delete)
-        else {
+        let is_sound = survey
+            .evidence
+            .iter()
+            .all(|evidence| matches!(evidence, Evidence::Sound | Evidence::Empty { is_local_peer: true }));
+        let Some(copies) = copies.filter(|_| is_sound && kind.orphans.action == OrphanAction::Delete) else {
             return;
         };
         let mut deletes = 0;
-        for orphan in survey
-            .orphans
-            .iter()
-            .filter(|orphan| !orphan.is_kept && !orphan.is_deleting && !orphan.is_doubtful)
+        for orphan in
+            survey.orphans.iter().filter(|orphan| !orphan.is_kept && !orphan.is_deleting && !orphan.is_doubtful)
         {
             let is_ripe = |(rule, parent): &&(usize, ParentRef)| {
                 let missing = sweeps.missing.get(&key(orphan, parent));
                 survey.evidence.get(*rule) == Some(&Evidence::Sound)
-                    && missing.and_then(|missing| missing.unbroken_since).is_some_and(|since| {
-                        since.elapsed() >= Duration::from(kind.orphans.grace_period)
-                    })
+                    && missing
+                        .and_then(|missing| missing.unbroken_since)
+                        .is_some_and(|since| since.elapsed() >= Duration::from(kind.orphans.grace_period))
             };
             let Some((rule, parent)) = orphan.missing.iter().find(is_ripe) else { continue };
             if deletes >= kind.orphans.max_deletes_per_sweep {
                 break;
             }
             let Some(missing) = sweeps.missing.get_mut(&key(orphan, parent)) else { continue };
-            match self
-                .reclaim(kind, config, &copies, &orphan.subject, (*rule, parent), missing)
-                .await
-            {
+            match self.reclaim(kind, config, &copies, &orphan.subject, (*rule, parent), missing).await {
                 Ok(was_deleted) => deletes += usize::from(was_deleted),
                 Err(ApiError::Conflict) => {}
                 Err(error) => {
@@ -191,13 +172,8 @@ impl Cluster {
     fn report(&self, kind: &Kind, survey: &Survey, sweeps: &mut Sweeps) {
         let (now, instant) = (Time::now(), Instant::now());
         let is_unreadable = survey.unknowns().next().is_some();
-        let is_empty =
-            |rule: usize| matches!(survey.evidence.get(rule), Some(Evidence::Empty { .. }));
-        let has_no_parents = survey
-            .orphans
-            .iter()
-            .flat_map(|orphan| &orphan.missing)
-            .any(|(rule, _)| is_empty(*rule));
+        let is_empty = |rule: usize| matches!(survey.evidence.get(rule), Some(Evidence::Empty { .. }));
+        let has_no_parents = survey.orphans.iter().flat_map(|orphan| &orphan.missing).any(|(rule, _)| is_empty(*rule));
         self.set_blocked(&kind.kind, is_unreadable, has_no_parents);
 
         let former = std::mem::take(&mut sweeps.missing);
@@ -205,13 +181,8 @@ impl Cluster {
         for orphan in &survey.orphans {
             for (position, (rule, parent)) in orphan.missing.iter().enumerate() {
                 let known = former.get(&key(orphan, parent)).copied();
-                let mut missing = known.unwrap_or(Missing {
-                    since: now,
-                    unbroken_since: None,
-                    is_foretold: false,
-                });
-                missing.unbroken_since =
-                    missing.unbroken_since.or(Some(instant)).filter(|_| !is_empty(*rule));
+                let mut missing = known.unwrap_or(Missing { since: now, unbroken_since: None, is_foretold: false });
+                missing.unbroken_since = missing.unbroken_since.or(Some(instant)).filter(|_| !is_empty(*rule));
                 sweeps.missing.insert(key(orphan, parent), missing);
                 if position > 0 {
                     continue;
@@ -219,18 +190,9 @@ impl Cluster {
                 let (Subject { kind, namespace, name, .. }, parent, since) =
                     (&orphan.subject, parent.describe(), missing.since);
                 if known.is_none() {
-                    tracing::warn!(
-                        rule = Rule::Orphan.name(),
-                        kind,
-                        namespace,
-                        name,
-                        parent,
-                        "found an orphan"
-                    );
+                    tracing::warn!(rule = Rule::Orphan.name(), kind, namespace, name, parent, "found an orphan");
                 }
-                let note = format!(
-                    "Its parent {parent} is missing, and has been since {since} at the latest."
-                );
+                let note = format!("Its parent {parent} is missing, and has been since {since} at the latest.");
                 self.replica.events.publish(&orphan.subject, Reason::Orphaned, "report", note, now);
                 listed.extend((listed.len() < MAX_LISTED).then(|| OrphanSince {
                     subject: orphan.subject.clone(),
@@ -258,10 +220,7 @@ impl Cluster {
     ) -> Result<bool, ApiError> {
         let Subject { namespace, name, uid, .. } = subject;
         let Some(rule) = kind.orphans.parents.get(rule) else { return Ok(false) };
-        let mode = self
-            .mode_label(namespace, tokio::time::Instant::now() + REQUEST_TIME)
-            .await?
-            .unwrap_or(config.mode);
+        let mode = self.mode_label(namespace, tokio::time::Instant::now() + REQUEST_TIME).await?.unwrap_or(config.mode);
         let record = |message| {
             self.replica.metrics.action(Rule::Orphan, "delete", &kind.kind, namespace, mode);
             self.replica.activity.lock().note(subject, Rule::Orphan, "delete", mode, Time::now());
@@ -290,8 +249,7 @@ impl Cluster {
             return Ok(false);
         };
         let copy = stored.object();
-        let is_same = copy.uid.text() == *uid
-            && orphans::parent_name(&copy, rule).as_ref() == Some(&parent.name);
+        let is_same = copy.uid.text() == *uid && orphans::parent_name(&copy, rule).as_ref() == Some(&parent.name);
         if !is_same || orphans::is_kept(&copy) || copy.is_deleting() {
             return Ok(false);
         }
@@ -303,22 +261,12 @@ impl Cluster {
         if !self.peers.is_leader() || !Arc::ptr_eq(config, &self.replica.config()) {
             return Ok(false);
         }
-        let unchanged = Preconditions {
-            uid: Some(uid.clone()),
-            resource_version: Some(copy.resource_version.text().into_owned()),
-        };
-        timely(
-            copies
-                .api::<false>(namespace)
-                .delete(name, &DeleteParams::background().preconditions(unchanged)),
-        )
-        .await?;
+        let unchanged =
+            Preconditions { uid: Some(uid.clone()), resource_version: Some(copy.resource_version.text().into_owned()) };
+        timely(copies.api::<false>(namespace).delete(name, &DeleteParams::background().preconditions(unchanged)))
+            .await?;
         record("deleted an orphan");
-        let note = format!(
-            "Deleted, since its parent {} has been missing since {}.",
-            parent.describe(),
-            missing.since
-        );
+        let note = format!("Deleted, since its parent {} has been missing since {}.", parent.describe(), missing.since);
         self.replica.events.publish(subject, Reason::OrphanDeleted, "delete", note, Time::now());
         Ok(true)
     }

@@ -34,8 +34,7 @@ impl Canary {
     pub fn read(value: Node, now: Time) -> Self {
         let parsed = value.as_str().and_then(|text| serde_json::from_str::<Canary>(&text).ok());
         let mut canary = parsed.filter(|canary| canary.v == FORMAT).unwrap_or_default();
-        let is_current =
-            |_: &String, until: &mut Time| now < *until && *until - now <= LEARNED_FOR.times(1.1);
+        let is_current = |_: &String, until: &mut Time| now < *until && *until - now <= LEARNED_FOR.times(1.1);
         canary.annotations.retain(is_current);
         canary.labels.retain(is_current);
         canary
@@ -56,8 +55,6 @@ impl Canary {
     /// Returns whether the key is new to it.
     pub fn learn(&mut self, map: KeyMap, key: &str, now: Time) -> bool {
         let keys = if map == KeyMap::Labels { &mut self.labels } else { &mut self.annotations };
-        keys.len() < MAX_LEARNED
-            && !keys.contains_key(key)
-            && keys.insert(key.to_owned(), now + LEARNED_FOR).is_none()
+        keys.len() < MAX_LEARNED && !keys.contains_key(key) && keys.insert(key.to_owned(), now + LEARNED_FOR).is_none()
     }
 }

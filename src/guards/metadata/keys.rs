@@ -6,14 +6,13 @@ use crate::guards::rollouts::TemplateChange;
 use crate::guards::{Action, Finding, Notice, Outcome, Phase, Rule};
 use crate::json::{Edit, Node, Path, differing_children};
 use crate::names::{self, CANARY};
-use crate::review::{Write, ownership};
+use crate::review::Write;
+use crate::review::ownership::{self, Applier};
 use crate::util::text::list;
 
 /// Keys with rules of their own are neither matched by a glob nor learned.
 pub fn is_ordinary(key: &str) -> bool {
-    !names::is_state_key(key)
-        && key != revision::KEY
-        && key != "kubectl.kubernetes.io/last-applied-configuration"
+    !names::is_state_key(key) && key != revision::KEY && key != "kubectl.kubernetes.io/last-applied-configuration"
 }
 
 pub fn judge(write: &Write, context: &Context, outcome: &mut Outcome) {
@@ -21,35 +20,22 @@ pub fn judge(write: &Write, context: &Context, outcome: &mut Outcome) {
     let protections = context.kind.metadata.protections();
     let stored_canary = old.annotations.get(CANARY);
     let has_canary = stored_canary.exists() || old.labels.get(CANARY).exists();
-    if protections.is_empty() && context.newly_learned.is_empty() && !has_canary {
+    if protections.is_empty() && context.lessons.learned.is_empty() && !has_canary {
         return;
     }
-    let mut annotations = Map::new(
-        write,
-        KeyMap::Annotations,
-        Path::of(&["metadata", "annotations"]),
-        old.annotations,
-        new.annotations,
-    );
-    let mut labels =
-        Map::new(write, KeyMap::Labels, Path::of(&["metadata", "labels"]), old.labels, new.labels);
+    let mut annotations =
+        Map::new(write, KeyMap::Annotations, Path::of(&["metadata", "annotations"]), old.annotations, new.annotations);
+    let mut labels = Map::new(write, KeyMap::Labels, Path::of(&["metadata", "labels"]), old.labels, new.labels);
 
     let remembers = annotations.canary == Stored::Ours && context.kind.metadata.learns();
-    let mut learned =
-        if remembers { Canary::read(stored_canary, context.now) } else { Canary::default() };
+    let mut learned = if remembers { Canary::read(stored_canary, context.now) } else { Canary::default() };
     let mut judge = Judge { write, context, learned: learned.clone(), outcome };
-    for (map, key) in context.newly_learned {
+    for (map, key) in context.lessons.learned.iter().filter(|_| context.kind.metadata.learns()) {
         let target = if *map == KeyMap::Labels { &mut labels } else { &mut annotations };
         if judge.protection(*map, key).is_none() && learned.learn(*map, key, context.now) {
             let problem = format!("{} keeps being stripped and put back", target.name(key));
             let advice = "It is guarded for an hour. `churnguard top` names the writers.";
-            let finding = Finding::new(
-                Rule::LearnedKey,
-                Action::Learn,
-                target.path.clone().key(key),
-                problem,
-                advice,
-            );
+            let finding = Finding::new(Rule::LearnedKey, Action::Learn, target.path.clone().key(key), problem, advice);
             judge.outcome.findings.push(finding.with_notice(Notice::InDryRun));
         }
     }
@@ -59,8 +45,7 @@ pub fn judge(write: &Write, context: &Context, outcome: &mut Outcome) {
     let label_verdict = judge.keys(&labels);
     let mut verdict = judge.keys(&annotations);
     // The annotation remembers the learned labels, so it stays as long as they do.
-    let has_learned_label =
-        |map: Node| map.entries().any(|(key, _)| judge.learned.has_learned(KeyMap::Labels, &key));
+    let has_learned_label = |map: Node| map.entries().any(|(key, _)| judge.learned.has_learned(KeyMap::Labels, &key));
     verdict.is_in_use |= has_learned_label(old.labels) || has_learned_label(new.labels);
     verdict.needs_canary |= has_news;
     verdict.is_denied |= label_verdict.is_denied;
@@ -133,10 +118,8 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn protection(&self, map: KeyMap, key: &str) -> Option<&'a Protection> {
-        let covers = |glob: &Glob| {
-            glob.matches(key)
-                && (is_ordinary(key) || (glob.is_exact() && !names::is_state_key(key)))
-        };
+        let covers =
+            |glob: &Glob| glob.matches(key) && (is_ordinary(key) || (glob.is_exact() && !names::is_state_key(key)));
         self.context
             .kind
             .metadata
@@ -146,43 +129,36 @@ impl<'a> Judge<'a> {
     }
 
     fn has_canary_rule(&self, map: KeyMap, key: &str) -> bool {
-        self.protection(map, key)
-            .map_or_else(|| self.learned.has_learned(map, key), |rule| rule.removable_by.is_none())
+        self.protection(map, key).map_or_else(|| self.learned.has_learned(map, key), |rule| rule.removable_by.is_none())
     }
 
     fn restores(&self) -> bool {
-        self.context.phase == Phase::Mutate
-            && self.context.kind.metadata.action == MetadataAction::Restore
+        self.context.phase == Phase::Mutate && self.context.kind.metadata.action == MetadataAction::Restore
     }
 
     fn keys(&mut self, map: &Map) -> Verdict {
         let user = &*self.write.user;
         let restores = self.restores();
-        let is_guarded =
-            |keys: Node| keys.entries().any(|(key, _)| self.has_canary_rule(map.id, &key));
-        let mut verdict =
-            Verdict { is_in_use: is_guarded(map.old) || is_guarded(map.new), ..Verdict::default() };
+        let is_guarded = |keys: Node| keys.entries().any(|(key, _)| self.has_canary_rule(map.id, &key));
+        let mut verdict = Verdict { is_in_use: is_guarded(map.old) || is_guarded(map.new), ..Verdict::default() };
         if map.old.raw() == map.new.raw() {
             return verdict;
         }
+        let pruner = (!map.new.exists()).then(|| Applier::of(self.write)).flatten();
         let keeps_canary = map.new.get(CANARY).exists();
         let is_emptied = map.new.entries().all(|(key, _)| names::is_state_key(&key));
         differing_children(map.old, map.new, |step, before, after| {
             let Some(key) = step.key().filter(|_| !before.same(after)) else { return };
             let protection = self.protection(map.id, key);
             let (problem, advice);
-            if let Some(allowed) =
-                protection.and_then(|protection| protection.removable_by.as_ref())
-            {
+            if let Some(allowed) = protection.and_then(|protection| protection.removable_by.as_ref()) {
                 if !before.exists() || Glob::any(allowed, user) {
                     return;
                 }
                 let verb = if after.exists() { "changes" } else { "removes" };
                 problem = format!("{user} {verb} the protected {}", map.name(key));
                 advice = match allowed.is_empty() {
-                    true => {
-                        "Nobody may; change `removableBy` in churnguard's config first.".to_owned()
-                    }
+                    true => "Nobody may; change `removableBy` in churnguard's config first.".to_owned(),
                     false => format!("Only {} may.", list(allowed, 3)),
                 };
             } else {
@@ -190,7 +166,7 @@ impl<'a> Judge<'a> {
                     return;
                 }
                 verdict.needs_canary |= !before.exists();
-                if after.exists() || keeps_canary {
+                if after.exists() || keeps_canary || self.is_removed_by_applier(map, key, pruner.as_ref()) {
                     return;
                 }
                 let name = map.name(key);
@@ -205,7 +181,8 @@ impl<'a> Judge<'a> {
                     ),
                     Stored::Absent if protection.is_some() && is_emptied => (
                         format!("the write by {user} empties the map and drops the protected {name}"),
-                        "Merge into the map instead; to remove the key on purpose, leave some other key in the map.".to_owned(),
+                        "Merge into the map instead; to remove the key on purpose, leave some other key in the map."
+                            .to_owned(),
                     ),
                     Stored::Absent | Stored::Copied => return,
                 };
@@ -223,13 +200,19 @@ impl<'a> Judge<'a> {
         verdict
     }
 
+    /// When a server-side apply gives up the last owned key of a map, the API server drops the whole
+    /// map, and the canary with it. A PUT under the same field manager can look just the same, and
+    /// gives itself away by coming again once the key is back.
+    fn is_removed_by_applier(&self, map: &Map, key: &str, applier: Option<&Applier>) -> bool {
+        let Some(applier) = applier.filter(|applier| applier.owned(&map.path.clone().key(key))) else { return false };
+        let is_again = || self.context.lessons.stripped_again.iter().any(|(id, known)| *id == map.id && known == key);
+        applier.has_applied(self.context.now).unwrap_or_else(|| !is_again())
+    }
+
     /// Adds, keeps or clears the canary of one map.
     fn canary(&mut self, map: &Map, verdict: Verdict, text: &str, has_news: bool) {
         // A canary put back beside a refused strip would make the strip look deliberate.
-        if self.context.phase == Phase::Validate
-            || verdict.is_denied
-            || map.canary == Stored::Copied
-        {
+        if self.context.phase == Phase::Validate || verdict.is_denied || map.canary == Stored::Copied {
             return;
         }
         let path = map.path.clone().key(CANARY);
@@ -241,11 +224,7 @@ impl<'a> Judge<'a> {
             Stored::Absent if verdict.needs_canary && !is_from_writer => Edit::set_text(path, text),
             Stored::Ours if has_news => Edit::set_text(path, text),
             Stored::Ours if verdict.is_in_use && !sent.same(stored) => Edit::copy(path, stored),
-            Stored::Ours
-                if !verdict.is_in_use && sent.exists() && self.is_stored_anyway(map.id) =>
-            {
-                Edit::remove(path)
-            }
+            Stored::Ours if !verdict.is_in_use && sent.exists() && self.is_stored_anyway(map.id) => Edit::remove(path),
             _ => return,
         };
         self.outcome.edits.push(edit);
@@ -256,10 +235,7 @@ impl<'a> Judge<'a> {
         let Context { config, kind, .. } = self.context;
         match (map, kind.template()) {
             (KeyMap::TemplateAnnotations, Some(template)) => {
-                matches!(
-                    TemplateChange::of(self.write, template, &config.rollouts),
-                    TemplateChange::Other(_)
-                )
+                matches!(TemplateChange::of(self.write, template, &config.rollouts), TemplateChange::Other(_))
             }
             _ => !self.write.new.changes_from(&self.write.old).is_empty(),
         }

@@ -25,6 +25,15 @@ impl History {
     }
 }
 
+/// What one write means, given those before it.
+#[derive(Default)]
+pub struct Lessons {
+    /// Keys that it puts back for the third time.
+    pub learned: Vec<(KeyMap, String)>,
+    /// Keys that it strips, though they were put straight back a moment ago.
+    pub stripped_again: Vec<(KeyMap, String)>,
+}
+
 /// It is fed by `/mutate`, which may never reach the replica that `/validate` does.
 pub struct Learner(Table<History>);
 
@@ -35,15 +44,13 @@ impl Default for Learner {
 }
 
 impl Learner {
-    /// The keys that this write puts back for the third time. A retry gets the same answer, and is
-    /// not counted, since no strip comes between.
-    pub fn observe(&mut self, write: &Write, now: Time) -> Vec<(KeyMap, String)> {
+    /// A retry gets the same answer, and is not counted, since no strip comes between.
+    pub fn observe(&mut self, write: &Write, now: Time) -> Lessons {
         let (old, new) = (&write.old, &write.new);
-        let mut learned = Vec::new();
-        for (map, old_map, new_map) in [
-            (KeyMap::Annotations, old.annotations, new.annotations),
-            (KeyMap::Labels, old.labels, new.labels),
-        ] {
+        let mut lessons = Lessons::default();
+        for (map, old_map, new_map) in
+            [(KeyMap::Annotations, old.annotations, new.annotations), (KeyMap::Labels, old.labels, new.labels)]
+        {
             if !old.exists() || old_map.raw() == new_map.raw() {
                 continue;
             }
@@ -55,10 +62,12 @@ impl Learner {
                 let id = digest((old.uid.raw(), map, key));
                 if !after.exists() && stripped < MAX_KEYS_PER_WRITE {
                     stripped += 1;
-                    let worth = |history: &History| {
-                        (history.cycles_within(LEARNED_FOR, now), history.stripped)
-                    };
-                    self.0.entry(id, worth, History::default).stripped = Some(now);
+                    let worth = |history: &History| (history.cycles_within(LEARNED_FOR, now), history.stripped);
+                    let history = self.0.entry(id, worth, History::default);
+                    history.stripped = Some(now);
+                    if history.cycles_within(STRAIGHT_BACK, now) > 0 {
+                        lessons.stripped_again.push((map, key.to_owned()));
+                    }
                 } else if !before.exists()
                     && let Some(history) = self.0.get_mut(id)
                 {
@@ -69,11 +78,11 @@ impl Learner {
                     if history.cycles_within(LEARNED_FOR, now) == CYCLES
                         && history.cycles_within(STRAIGHT_BACK, now) > 0
                     {
-                        learned.push((map, key.to_owned()));
+                        lessons.learned.push((map, key.to_owned()));
                     }
                 }
             });
         }
-        learned
+        lessons
     }
 }

@@ -11,10 +11,10 @@ mod revision;
 mod tests;
 
 pub use canary::Canary;
-pub use learn::Learner;
+pub use learn::{Learner, Lessons};
 
 use super::{Outcome, Phase};
-use crate::config::{Config, KeyMap, Kind};
+use crate::config::{Config, Kind};
 use crate::review::Write;
 use crate::util::Time;
 
@@ -22,8 +22,7 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub kind: &'a Kind,
     pub phase: Phase,
-    /// Keys that this write puts back in a fight, from the [`Learner`].
-    pub newly_learned: &'a [(KeyMap, String)],
+    pub lessons: &'a Lessons,
     pub now: Time,
 }
 

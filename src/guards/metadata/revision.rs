@@ -17,19 +17,14 @@ pub fn judge(write: &Write, context: &Context, outcome: &mut Outcome) {
         return;
     }
     let field = Path::of(&["metadata", "annotations", KEY]);
-    let (own, others): (Vec<_>, Vec<_>) = write
-        .new
-        .changes_from(&write.old)
-        .changes
-        .into_iter()
-        .partition(|change| change.path == field);
+    let (own, others): (Vec<_>, Vec<_>) =
+        write.new.changes_from(&write.old).changes.into_iter().partition(|change| change.path == field);
     if write.is_from_controller_manager(&write.manager(&own)) {
         return;
     }
     // Every `kubectl replace` drops it, so that alone is no sign of a loop.
     let is_loop = others.is_empty();
-    let rejects =
-        context.phase == Phase::Validate || context.kind.metadata.action == MetadataAction::Reject;
+    let rejects = context.phase == Phase::Validate || context.kind.metadata.action == MetadataAction::Reject;
     let (action, notice) = match (is_loop, rejects, context.phase) {
         (true, true, _) => (Action::Deny, Notice::Always),
         (true, false, _) => (Action::Restore, Notice::InDryRun),
@@ -39,12 +34,8 @@ pub fn judge(write: &Write, context: &Context, outcome: &mut Outcome) {
     if action == Action::Restore {
         outcome.edits.push(Edit::copy(field.clone(), stored));
     }
-    let problem = format!(
-        "the write by {} only drops or changes {KEY}, which the deployment controller sets again",
-        write.user
-    );
+    let problem =
+        format!("the write by {} only drops or changes {KEY}, which the deployment controller sets again", write.user);
     let advice = "Have the writer keep the annotations that it does not own.";
-    outcome.findings.push(
-        Finding::new(Rule::DeploymentRevision, action, field, problem, advice).with_notice(notice),
-    );
+    outcome.findings.push(Finding::new(Rule::DeploymentRevision, action, field, problem, advice).with_notice(notice));
 }

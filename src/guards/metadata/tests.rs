@@ -30,8 +30,7 @@ fn annotations(rig: &Rig) -> &Value {
 #[test]
 fn adds_the_canary_only_with_a_protected_key() {
     assert_eq!(annotations(&guarded())[CANARY], r#"{"v":1}"#);
-    let mut rig =
-        widget("protect: [{annotation: a.io/key}]", json!({"a.io/key": "from before the install"}));
+    let mut rig = widget("protect: [{annotation: a.io/key}]", json!({"a.io/key": "from before the install"}));
     rig.patch(annotate(json!({"other": "2", "a.io/key": "changed"})));
     assert!(annotations(&rig).get(CANARY).is_none());
 }
@@ -74,10 +73,7 @@ fn rejects_only_what_it_can_tell_where_it_cannot_restore() {
     ];
     for (stored, patch, expected) in cases {
         for (action, is_validating_only) in [("reject", false), ("restore", true)] {
-            let rig = widget(
-                &format!("action: {action}, protect: [{{annotation: a.io/key}}]"),
-                stored.clone(),
-            );
+            let rig = widget(&format!("action: {action}, protect: [{{annotation: a.io/key}}]"), stored.clone());
             assert_eq!(
                 Rig { is_validating_only, ..rig }.patch(annotate(patch.clone())),
                 expected,
@@ -95,6 +91,29 @@ fn a_copied_canary_guards_nothing() {
         json!([{"manager": "karmada", "operation": "Update", "fieldsV1": fields}]);
     assert_eq!(rig.patch(annotate(Value::Null)), "");
     assert!(annotations(&rig).is_null());
+}
+
+#[test]
+fn a_map_that_goes_with_its_appliers_last_key_is_no_blind_overwrite() {
+    let entry = |time: &str, fields: Value| json!([{"manager": "owner", "operation": "Apply", "time": time, "fieldsV1": fields}]);
+    let (long_ago, just_now) = ("2027-01-15T07:00:00Z", "2027-01-15T08:00:00Z");
+    let cases = [
+        ("owner", long_ago, entry(just_now, json!({"f:spec": {}})), ["", ""]),
+        ("owner", long_ago, entry(long_ago, json!({"f:spec": {}})), ["restore", "restore"]),
+        ("owner", just_now, entry(just_now, json!({"f:spec": {}})), ["", "restore"]),
+        ("owner", long_ago, Value::Null, ["", "restore"]),
+        ("other", long_ago, Value::Null, ["restore", "restore"]),
+    ];
+    for (manager, applied, entries_after, expected) in cases {
+        let mut rig = Rig { request: json!({"options": {"fieldManager": manager}}), ..guarded() };
+        let rounds = [(); 2].map(|()| {
+            rig.patch(annotate(json!({"a.io/key": "v"})));
+            rig.stored["metadata"]["managedFields"] =
+                entry(applied, json!({"f:metadata": {"f:annotations": {"f:a.io/key": {}}}}));
+            rig.patch(json!({"metadata": {"annotations": null, "managedFields": entries_after}}))
+        });
+        assert_eq!(rounds, expected, "{manager} {applied} {entries_after}");
+    }
 }
 
 #[test]
@@ -132,8 +151,7 @@ fn a_template_canary_never_causes_a_rollout() {
 
 #[test]
 fn keeps_a_deployments_revision_from_all_but_its_controller() {
-    let deployment =
-        || Rig::new("", object("apps/v1", "Deployment", annotate(json!({REVISION: "3"}))));
+    let deployment = || Rig::new("", object("apps/v1", "Deployment", annotate(json!({REVISION: "3"}))));
     let drop = annotate(json!({REVISION: null}));
     let replace = merged(&drop, json!({"spec": {"replicas": 2}}));
     for patch in [drop.clone(), replace.clone(), annotate(json!({REVISION: "1"}))] {
@@ -187,23 +205,19 @@ fn never_restores_a_command_that_its_operator_removes_by_name() {
 /// The first format of the canary. It must always be understood.
 #[test]
 fn reads_format_1() {
-    let canary = r#"{"v":1,"annotations":{"x.io/a":"2027-01-15T08:30:00Z"},"labels":{"x.io/b":"2027-01-15T08:30:00Z"}}"#;
+    let canary =
+        r#"{"v":1,"annotations":{"x.io/a":"2027-01-15T08:30:00Z"},"labels":{"x.io/b":"2027-01-15T08:30:00Z"}}"#;
     let mut rig = widget("", json!({"x.io/a": "1", CANARY: canary}));
     rig.stored["metadata"]["labels"] = json!({"x.io/b": "1", CANARY: "true"});
-    assert_eq!(
-        rig.patch(json!({"metadata": {"annotations": null, "labels": null}})),
-        "restore restore"
-    );
+    assert_eq!(rig.patch(json!({"metadata": {"annotations": null, "labels": null}})), "restore restore");
 }
 
 #[test]
 fn allows_the_write_where_a_restore_would_not_fit() {
     let mut rig = guarded();
     rig.patch(annotate(json!({"a.io/key": "v".repeat(200 << 10)})));
-    let overwrite = merged(
-        &rig.stored,
-        annotate(json!({"a.io/key": null, CANARY: null, "big": "v".repeat(200 << 10)})),
-    );
+    let overwrite =
+        merged(&rig.stored, annotate(json!({"a.io/key": null, CANARY: null, "big": "v".repeat(200 << 10)})));
     let (findings, patched) = rig.call(&overwrite, crate::guards::Phase::Mutate);
     assert_eq!((crate::testing::actions(&findings).as_str(), patched), ("undecided", overwrite));
 }

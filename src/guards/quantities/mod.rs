@@ -26,12 +26,7 @@ pub struct Misspelled<'a> {
 }
 
 /// Calls `found` for each such quantity in `new`, leaving out those that are the same in `old`.
-pub fn find<'a>(
-    old: Node<'a>,
-    new: Node<'a>,
-    fields: &[&Fields],
-    found: &mut dyn FnMut(Misspelled<'a>),
-) {
+pub fn find<'a>(old: Node<'a>, new: Node<'a>, fields: &[&Fields], found: &mut dyn FnMut(Misspelled<'a>)) {
     if fields.iter().all(|fields| fields.is_empty()) {
         return;
     }
@@ -50,14 +45,12 @@ impl<'a> Search<'a, '_> {
         if new.is_string() || new.is_number() {
             return self.leaf(old, new, &fields);
         }
-        let is_skipped =
-            matches!(self.path.as_slice(), [top] if top.is("status") || top.is("metadata"));
+        let is_skipped = matches!(self.path.as_slice(), [top] if top.is("status") || top.is("metadata"));
         if is_skipped || !new.exists() || self.path.len() >= MAX_DEPTH {
             return;
         }
         if self.is_open && new.is_object() {
-            let is_claim =
-                |step: &Step| step.key().is_some_and(|key| key.starts_with("volumeClaimTemplate"));
+            let is_claim = |step: &Step| step.key().is_some_and(|key| key.starts_with("volumeClaimTemplate"));
             let is_claim_spec = match self.path.as_slice() {
                 [.., list, Step::Index(_) | Step::Named { .. }, spec] | [.., list, spec] => {
                     is_claim(list) && spec.is("spec")
@@ -67,8 +60,7 @@ impl<'a> Search<'a, '_> {
             fields.extend(Fields::embedded_in(new, is_claim_spec));
         }
         differing_children(old, new, |step, old, new| {
-            let below: Vec<&Fields> =
-                fields.iter().flat_map(|fields| fields.below(step.key())).collect();
+            let below: Vec<&Fields> = fields.iter().flat_map(|fields| fields.below(step.key())).collect();
             if self.is_open || !below.is_empty() {
                 self.path.push(step);
                 self.walk(old, new, below);
@@ -78,9 +70,7 @@ impl<'a> Search<'a, '_> {
     }
 
     fn leaf(&mut self, stored: Node<'a>, value: Node<'a>, fields: &[&Fields]) {
-        if !fields.iter().any(|field| field.is_quantity)
-            || fields.iter().any(|field| field.is_ruled_out)
-        {
+        if !fields.iter().any(|field| field.is_quantity) || fields.iter().any(|field| field.is_ruled_out) {
             return;
         }
         let spelling = spelling_of(value);
@@ -94,9 +84,7 @@ impl<'a> Search<'a, '_> {
 pub fn spelling_of(value: Node) -> Spelling {
     let text = value.as_str().unwrap_or(value.raw().into());
     match quantity::spelling(&text) {
-        Spelling::Canonical if value.is_number() && value.as_i64().is_none() => {
-            Spelling::Respelled(text.into_owned())
-        }
+        Spelling::Canonical if value.is_number() && value.as_i64().is_none() => Spelling::Respelled(text.into_owned()),
         spelling => spelling,
     }
 }
@@ -107,18 +95,12 @@ impl Misspelled<'_> {
         let (rule, action, problem, advice) = match &self.spelling {
             Spelling::Respelled(canonical) => {
                 let canonical = printable(canonical, 60);
-                let problem =
-                    format!("{field} is {written}, which Kubernetes spells \"{canonical}\"");
+                let problem = format!("{field} is {written}, which Kubernetes spells \"{canonical}\"");
                 (Rule::QuantitySpelling, action, problem, format!("Write \"{canonical}\" in Git."))
             }
             Spelling::Inexact => {
                 let problem = format!("{field} is {written}, which Kubernetes would round or cap");
-                (
-                    Rule::QuantityInvalid,
-                    Action::Warn,
-                    problem,
-                    "Write a multiple of 1n that is below 8Ei.".to_owned(),
-                )
+                (Rule::QuantityInvalid, Action::Warn, problem, "Write a multiple of 1n that is below 8Ei.".to_owned())
             }
             Spelling::Invalid | Spelling::Canonical => {
                 let problem = format!("{field} is {written}, which is no quantity");
@@ -146,12 +128,9 @@ pub fn judge(write: &Write, config: &Quantities, schema: Option<&Fields>, phase:
     // The loop on these kinds is driven by what is stored, so any write is a chance to end it.
     let mut unchanged = Vec::new();
     if is_clickhouse && write.old.exists() && config.action != QuantityAction::Off {
-        let seen: HashSet<_> =
-            changed.iter().map(|quantity| quantity.value.raw().as_ptr()).collect();
+        let seen: HashSet<_> = changed.iter().map(|quantity| quantity.value.raw().as_ptr()).collect();
         find(Node::default(), new, &fields, &mut |quantity| {
-            if matches!(quantity.spelling, Spelling::Respelled(_))
-                && !seen.contains(&quantity.value.raw().as_ptr())
-            {
+            if matches!(quantity.spelling, Spelling::Respelled(_)) && !seen.contains(&quantity.value.raw().as_ptr()) {
                 unchanged.push(quantity);
             }
         });
@@ -161,13 +140,11 @@ pub fn judge(write: &Write, config: &Quantities, schema: Option<&Fields>, phase:
     }
 
     let shows_drift = |manager: &str| manager.starts_with("argocd") || manager == "Terraform";
-    let would_drift = write.field_manager.as_deref().is_some_and(shows_drift)
-        || write.new.managers().any(|name| shows_drift(&name));
+    let would_drift =
+        write.field_manager.as_deref().is_some_and(shows_drift) || write.new.managers().any(|name| shows_drift(&name));
     let action = match config.action {
         QuantityAction::Reject => Action::Deny,
-        QuantityAction::Patch if phase == Phase::Mutate && (is_clickhouse || !would_drift) => {
-            Action::Respell
-        }
+        QuantityAction::Patch if phase == Phase::Mutate && (is_clickhouse || !would_drift) => Action::Respell,
         _ => Action::Warn,
     };
     let on_unchanged = if action == Action::Deny { Action::Warn } else { action };
@@ -182,8 +159,7 @@ pub fn judge(write: &Write, config: &Quantities, schema: Option<&Fields>, phase:
             count = &mut misspelled;
             if action == Action::Respell {
                 // A stored integer 2 is as canonical as "2", and keeping it stores nothing.
-                let is_stored_integer =
-                    quantity.stored.as_i64().is_some() && quantity.stored.raw() == canonical;
+                let is_stored_integer = quantity.stored.as_i64().is_some() && quantity.stored.raw() == canonical;
                 let value = if is_stored_integer { canonical.clone() } else { quote(canonical) };
                 outcome.edits.push(Edit { path: quantity.path.clone(), value: Some(value) });
             }

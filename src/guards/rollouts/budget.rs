@@ -52,15 +52,8 @@ impl Budget {
     }
 
     /// For a restart at admission. One that can be held does not pass those that already wait.
-    pub fn admit(
-        &mut self,
-        write: &Write,
-        config: &Rollouts,
-        can_wait: bool,
-        now: Time,
-    ) -> Result<(), Span> {
-        let restart =
-            digest((&write.namespace, &write.name, write.old.uid.raw(), write.old.spec.raw()));
+    pub fn admit(&mut self, write: &Write, config: &Rollouts, can_wait: bool, now: Time) -> Result<(), Span> {
+        let restart = digest((&write.namespace, &write.name, write.old.uid.raw(), write.old.spec.raw()));
         let is_queued = can_wait && self.share.is_some_and(|share| share.has_backlog);
         self.spend(restart, is_queued, config, now)
     }
@@ -70,13 +63,7 @@ impl Budget {
         self.spend(restart, false, config, now)
     }
 
-    fn spend(
-        &mut self,
-        restart: u64,
-        is_queued: bool,
-        config: &Rollouts,
-        now: Time,
-    ) -> Result<(), Span> {
+    fn spend(&mut self, restart: u64, is_queued: bool, config: &Rollouts, now: Time) -> Result<(), Span> {
         let lasts = GRANT_LASTS.min(config.min_interval);
         if self.grants.get(restart).is_some_and(|granted| now - *granted < lasts) {
             return Ok(());
@@ -85,12 +72,9 @@ impl Budget {
         if is_queued {
             return Err(one_turn);
         }
-        let share =
-            self.share.unwrap_or(Share { replicas: 1, is_leader: true, has_backlog: false });
+        let share = self.share.unwrap_or(Share { replicas: 1, is_leader: true, has_backlog: false });
         let longest = one_turn.times(share.replicas.max(1) as f64);
-        self.bucket
-            .take(share.rate(config), share.burst(config), now)
-            .map_err(|wait| wait.min(longest))?;
+        self.bucket.take(share.rate(config), share.burst(config), now).map_err(|wait| wait.min(longest))?;
         *self.grants.entry(restart, |granted| *granted, || now) = now;
         Ok(())
     }

@@ -14,12 +14,7 @@ const BETWEEN_PASSES: Span = Span::secs(30);
 /// Larger values are no hashes, and would crowd the object's annotations.
 const MAX_STATE_BYTES: usize = 16 << 10;
 
-pub fn judge(
-    write: &Write,
-    change: &TemplateChange,
-    context: &Context,
-    memory: &mut Memory,
-) -> Outcome {
+pub fn judge(write: &Write, change: &TemplateChange, context: &Context, memory: &mut Memory) -> Outcome {
     let stored = State::of(&write.old);
     let earlier = State::advanced_by(write).filter(|state| {
         let pace = stored.as_ref().map(|stored| stored.pace).unwrap_or_default();
@@ -34,9 +29,7 @@ pub fn judge(
         TemplateChange::None => pass.keep_state(),
         _ if is_release => pass.restart(pass.stored_pace()),
         TemplateChange::Triggers(_) if write.is_dry_run => pass.keep_state(),
-        TemplateChange::Triggers(changes) if !context.exempts(write) => {
-            pass.triggers(changes, memory)
-        }
+        TemplateChange::Triggers(changes) if !context.exempts(write) => pass.triggers(changes, memory),
         _ => pass.other_change(),
     }
     pass.outcome
@@ -48,9 +41,7 @@ fn could_follow(pace: Pace, stored: Pace, context: &Context) -> bool {
     match pace.restarted.filter(|_| pace.restarted != stored.restarted) {
         Some(at) => is_recent(at),
         None => {
-            pace == stored
-                || (is_recent(pace.changed)
-                    && pace == stored.after_new_value(context.config, pace.changed))
+            pace == stored || (is_recent(pace.changed) && pace == stored.after_new_value(context.config, pace.changed))
         }
     }
 }
@@ -71,31 +62,24 @@ impl Pass<'_> {
     }
 
     fn earlier_restart(&self) -> Option<Pace> {
-        self.earlier
-            .as_ref()
-            .map(|state| state.pace)
-            .filter(|pace| pace.restarted != self.stored_pace().restarted)
+        self.earlier.as_ref().map(|state| state.pace).filter(|pace| pace.restarted != self.stored_pace().restarted)
     }
 
     fn write_state(&mut self, pace: Pace, held: Option<Held>) {
-        self.outcome
-            .edits
-            .push(Edit::set_text(State::path(), &State::over(&self.write.old, pace, held).text()));
+        self.outcome.edits.push(Edit::set_text(State::path(), &State::over(&self.write.old, pace, held).text()));
     }
 
     /// A writer can neither strip the state, forge it nor roll it back.
     fn keep_state(&mut self) {
         let (old, new) = (&self.write.old, &self.write.new);
         let stored_text = old.annotations.get(ROLLOUT_STATE);
-        let is_held_earlier = self.earlier.as_ref().is_some_and(|state| state.held.is_some())
-            && self.earlier_restart().is_none();
+        let is_held_earlier =
+            self.earlier.as_ref().is_some_and(|state| state.held.is_some()) && self.earlier_restart().is_none();
         if is_held_earlier || stored_text.same(new.annotations.get(ROLLOUT_STATE)) {
             return;
         }
         match &self.stored {
-            Some(stored) if stored.held.is_some() && self.held.is_none() => {
-                self.write_state(stored.pace, None)
-            }
+            Some(stored) if stored.held.is_some() && self.held.is_none() => self.write_state(stored.pace, None),
             // A copy from another object means nothing here, and whoever syncs it may keep it.
             None if State::read(new, old).is_none() => {}
             _ => self.outcome.edits.push(Edit::copy(State::path(), stored_text)),
@@ -108,18 +92,10 @@ impl Pass<'_> {
         if !new.at(self.context.template).exists() {
             return;
         }
-        for change in
-            self.held.iter().flat_map(|held| &held.changes).filter(|change| change.applies_to(new))
-        {
+        for change in self.held.iter().flat_map(|held| &held.changes).filter(|change| change.applies_to(new)) {
             self.outcome.edits.push(change.apply());
             let problem = format!("this rollout carries the held {}", change.name());
-            let finding = Finding::new(
-                Rule::RestartTrigger,
-                Action::Release,
-                change.field.clone(),
-                problem,
-                "",
-            );
+            let finding = Finding::new(Rule::RestartTrigger, Action::Release, change.field.clone(), problem, "");
             self.outcome.findings.push(finding.with_notice(Notice::Never));
         }
     }
@@ -127,18 +103,13 @@ impl Pass<'_> {
     fn restart(&mut self, pace: Pace) {
         let Context { config, now, .. } = *self.context;
         self.take_along();
-        self.write_state(
-            self.earlier_restart().unwrap_or_else(|| pace.after_restart(config, now)),
-            None,
-        );
+        self.write_state(self.earlier_restart().unwrap_or_else(|| pace.after_restart(config, now)), None);
     }
 
     fn other_change(&mut self) {
         self.take_along();
         match (&self.earlier, &self.stored) {
-            (Some(state), _) | (_, Some(state @ State { held: Some(_), .. })) => {
-                self.write_state(state.pace, None)
-            }
+            (Some(state), _) | (_, Some(state @ State { held: Some(_), .. })) => self.write_state(state.pace, None),
             _ => self.keep_state(),
         }
     }
@@ -146,31 +117,23 @@ impl Pass<'_> {
     fn triggers(&mut self, changes: &[TriggerChange], memory: &mut Memory) {
         let (write, context) = (self.write, self.context);
         let Context { config, now, .. } = *context;
-        let is_resent = self
-            .held
-            .as_ref()
-            .is_some_and(|held| changes.iter().all(|change| held.changes.contains(change)));
+        let is_resent =
+            self.held.as_ref().is_some_and(|held| changes.iter().all(|change| held.changes.contains(change)));
         if is_resent && context.holds() {
             let pace = self.earlier.as_ref().map_or(self.stored_pace(), |state| state.pace);
             let wait = pace.wait(config, now);
             self.keep_state();
-            return self.hold(
-                changes,
-                if wait > Span::ZERO { Wait::Interval(wait) } else { Wait::Budget(wait) },
-            );
+            return self.hold(changes, if wait > Span::ZERO { Wait::Interval(wait) } else { Wait::Budget(wait) });
         }
 
         let mut pace = self.stored_pace();
         // A refusal stores nothing, yet the workload was not quiet.
-        pace.changed = pace.changed.max(
-            memory.limits.last_refused(write).filter(|_| !context.holds()).unwrap_or_default(),
-        );
+        pace.changed =
+            pace.changed.max(memory.limits.last_refused(write).filter(|_| !context.holds()).unwrap_or_default());
         let pace = pace.after_new_value(config, now);
         let wait = match pace.wait(config, now) {
             _ if self.earlier_restart().is_some() || write.is_stale() => None,
-            Span::ZERO => {
-                memory.budget.admit(write, config, context.holds(), now).err().map(Wait::Budget)
-            }
+            Span::ZERO => memory.budget.admit(write, config, context.holds(), now).err().map(Wait::Budget),
             wait => Some(Wait::Interval(wait)),
         };
         let Some(wait) = wait else { return self.restart(pace) };
@@ -191,9 +154,7 @@ impl Pass<'_> {
 
     fn hold(&mut self, changes: &[TriggerChange], wait: Wait) {
         let write = self.write;
-        self.outcome
-            .edits
-            .extend(changes.iter().map(|change| change.revert(write.old.root, write.new.root)));
+        self.outcome.edits.extend(changes.iter().map(|change| change.revert(write.old.root, write.new.root)));
         self.outcome.findings.push(wait.finding(write, changes, true));
     }
 }

@@ -22,10 +22,7 @@ struct Admitted {
 
 impl Admitted {
     fn of(write: &Write, context: &Context) -> Self {
-        Admitted {
-            template: digest(write.old.root.at(context.template).raw()),
-            generation: write.old.generation(),
-        }
+        Admitted { template: digest(write.old.root.at(context.template).raw()), generation: write.old.generation() }
     }
 
     /// If the template is still as that call found it, the call was never stored, and this one is
@@ -66,8 +63,7 @@ fn identity(write: &Write) -> u64 {
 
 impl Limits {
     fn workload(&mut self, write: &Write) -> &mut Workload {
-        let worth =
-            |workload: &Workload| workload.pace.changed.max(workload.refused.unwrap_or_default().1);
+        let worth = |workload: &Workload| workload.pace.changed.max(workload.refused.unwrap_or_default().1);
         self.workloads.entry(identity(write), worth, Workload::default)
     }
 
@@ -78,17 +74,11 @@ impl Limits {
     /// A refused retry is no new churn.
     pub fn note_refused(&mut self, write: &Write, changes: &[TriggerChange], now: Time) {
         let (values, workload) = (digest(changes), self.workload(write));
-        workload.refused =
-            workload.refused.filter(|(known, _)| *known == values).or(Some((values, now)));
+        workload.refused = workload.refused.filter(|(known, _)| *known == values).or(Some((values, now)));
     }
 }
 
-pub fn judge(
-    write: &Write,
-    change: &TemplateChange,
-    context: &Context,
-    memory: &mut Memory,
-) -> Option<Finding> {
+pub fn judge(write: &Write, change: &TemplateChange, context: &Context, memory: &mut Memory) -> Option<Finding> {
     if write.is_dry_run
         || context.exempts(write)
         || State::of(&write.old).is_some_and(|state| state.is_released_by(write, change))
@@ -103,12 +93,7 @@ pub fn judge(
     }
 }
 
-fn triggers(
-    write: &Write,
-    changes: &[TriggerChange],
-    context: &Context,
-    memory: &mut Memory,
-) -> Option<Finding> {
+fn triggers(write: &Write, changes: &[TriggerChange], context: &Context, memory: &mut Memory) -> Option<Finding> {
     let Context { config, now, .. } = *context;
     let (call, last_refused) = (Admitted::of(write, context), memory.limits.last_refused(write));
     let workload = memory.limits.workload(write);
@@ -122,24 +107,17 @@ fn triggers(
         wait => Some(Wait::Interval(wait)),
     };
     let Some(wait) = wait else {
-        *workload =
-            Workload { pace: pace.after_restart(config, now), admitted: Some(call), refused: None };
+        *workload = Workload { pace: pace.after_restart(config, now), admitted: Some(call), refused: None };
         return None;
     };
     memory.limits.note_refused(write, changes, now);
     Some(wait.finding(write, changes, false))
 }
 
-fn churn(
-    write: &Write,
-    changes: &[Change],
-    context: &Context,
-    limits: &mut Limits,
-) -> Option<Finding> {
+fn churn(write: &Write, changes: &[Change], context: &Context, limits: &mut Limits) -> Option<Finding> {
     let Context { config, now, template, .. } = *context;
     let absolute = |change: &Change| Path::owned(template.iter().chain(change.path.iter()));
-    let manager = write
-        .manager_of(changes.iter().find(|change| change.new.exists()).map(absolute).as_deref());
+    let manager = write.manager_of(changes.iter().find(|change| change.new.exists()).map(absolute).as_deref());
     let key = digest((identity(write), &write.user, &manager));
     let writer = limits.writers.entry(
         key,
@@ -151,31 +129,18 @@ fn churn(
     if writer.admitted.is_some_and(|last| last.was_not_stored(call)) {
         return None;
     }
-    let Err(wait) = writer.bucket.take(1.0 / config.min_interval.as_secs_f64(), WRITER_BURST, now)
-    else {
+    let Err(wait) = writer.bucket.take(1.0 / config.min_interval.as_secs_f64(), WRITER_BURST, now) else {
         writer.admitted = Some(call);
         return None;
     };
 
     let fields = list(changes.iter().map(absolute), 2);
-    let who = if manager.is_empty() {
-        write.user.to_string()
-    } else {
-        format!("{} ({manager})", write.user)
-    };
+    let who = if manager.is_empty() { write.user.to_string() } else { format!("{} ({manager})", write.user) };
     let (what, fix) = match changes.iter().all(|change| change.reordered) {
         true => (format!("only the order of {fields} changed"), "have it sort that list"),
         false => (format!("it changed {fields}"), "find why its desired state is unstable"),
     };
-    let problem = format!(
-        "{who} keeps changing the pod template, and each change is a rollout; this time {what}"
-    );
+    let problem = format!("{who} keeps changing the pod template, and each change is a rollout; this time {what}");
     let advice = format!("Retry in {}, and {fix}. Other writers are not limited.", wait.rounded());
-    Some(Finding::new(
-        Rule::TemplateChurn,
-        Action::Throttle(wait),
-        absolute(changes.first()?),
-        problem,
-        advice,
-    ))
+    Some(Finding::new(Rule::TemplateChurn, Action::Throttle(wait), absolute(changes.first()?), problem, advice))
 }

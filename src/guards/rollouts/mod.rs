@@ -39,8 +39,7 @@ impl Context<'_> {
     }
 
     fn exempts(&self, write: &Write) -> bool {
-        let is_paused =
-            || [write.old.spec, write.new.spec].iter().any(|spec| spec.get("paused").is_true());
+        let is_paused = || [write.old.spec, write.new.spec].iter().any(|spec| spec.get("paused").is_true());
         self.is_exempt || (write.group == "apps" && write.kind == "Deployment" && is_paused())
     }
 }
@@ -60,8 +59,7 @@ impl Memory {
 /// Whether [`judge`] can have anything to say. Most writes end here.
 pub fn is_concerned(write: &Write, template: &Path) -> bool {
     let (old, new) = (&write.old, &write.new);
-    let is_state_changed =
-        || old.annotations.get(ROLLOUT_STATE).raw() != new.annotations.get(ROLLOUT_STATE).raw();
+    let is_state_changed = || old.annotations.get(ROLLOUT_STATE).raw() != new.annotations.get(ROLLOUT_STATE).raw();
     old.exists()
         && (old.root.at(template).raw() != new.root.at(template).raw()
             || (old.annotations.raw() != new.annotations.raw() && is_state_changed()))
@@ -72,19 +70,17 @@ pub fn judge(write: &Write, context: &Context, phase: Phase, memory: &Mutex<Memo
     let memory = &mut *memory.lock();
     match phase {
         Phase::Mutate => hold::judge(write, &change, context, memory),
-        Phase::Validate => Outcome {
-            findings: limit::judge(write, &change, context, memory).into_iter().collect(),
-            edits: Vec::new(),
-        },
+        Phase::Validate => {
+            Outcome { findings: limit::judge(write, &change, context, memory).into_iter().collect(), edits: Vec::new() }
+        }
     }
 }
 
 /// Whether the write applies a held change and does nothing else.
 pub fn is_release(write: &Write, template: &Path<'static>, config: &Rollouts) -> bool {
     write.field_manager.as_deref() == Some(RELEASE_MANAGER)
-        && State::of(&write.old).is_some_and(|state| {
-            state.is_released_by(write, &TemplateChange::of(write, template, config))
-        })
+        && State::of(&write.old)
+            .is_some_and(|state| state.is_released_by(write, &TemplateChange::of(write, template, config)))
 }
 
 /// Why a restart must wait.
@@ -103,17 +99,13 @@ impl Wait {
         };
         let problem = format!("{} changes {names} {cause}", write.user);
         let advice = match (is_held, self) {
-            (true, Wait::Interval(_)) => format!(
-                "The newest value lands in {}, or now with `churnguard release`.",
-                wait.rounded()
-            ),
+            (true, Wait::Interval(_)) => {
+                format!("The newest value lands in {}, or now with `churnguard release`.", wait.rounded())
+            }
             (true, Wait::Budget(_)) => {
                 "The newest value lands in its turn, or now with `churnguard release`.".to_owned()
             }
-            (false, _) => format!(
-                "Retry in {}, and find what keeps changing the config behind it.",
-                wait.rounded()
-            ),
+            (false, _) => format!("Retry in {}, and find what keeps changing the config behind it.", wait.rounded()),
         };
         let action = if is_held { Action::Hold } else { Action::Throttle(wait) };
         let field = changes.first().map(|change| change.field.clone()).unwrap_or_default();

@@ -38,11 +38,7 @@ impl Pace {
     }
 
     pub fn after_restart(self, config: &Rollouts, now: Time) -> Self {
-        Pace {
-            restarted: Some(now),
-            interval: Pace::bounded(self.interval.times(2.0), config),
-            ..self
-        }
+        Pace { restarted: Some(now), interval: Pace::bounded(self.interval.times(2.0), config), ..self }
     }
 
     fn bounded(interval: Span, config: &Rollouts) -> Span {
@@ -74,8 +70,7 @@ impl State {
     }
 
     pub fn over(stored: &Object, pace: Pace, held: Option<Held>) -> Self {
-        let (uid, basis) =
-            (stored.uid.text().into_owned(), stored.resource_version.text().into_owned());
+        let (uid, basis) = (stored.uid.text().into_owned(), stored.resource_version.text().into_owned());
         State { v: FORMAT, uid, basis, pace, held }
     }
 
@@ -86,21 +81,15 @@ impl State {
 
     /// The state on `carrier`, if it belongs to the object `stored`.
     pub(super) fn read(carrier: &Object, stored: &Object) -> Option<Self> {
-        let state: State =
-            serde_json::from_str(&carrier.annotations.get(ROLLOUT_STATE).as_str()?).ok()?;
-        let is_sound =
-            state.held.iter().flat_map(|held| &held.changes).all(TriggerChange::is_well_formed);
+        let state: State = serde_json::from_str(&carrier.annotations.get(ROLLOUT_STATE).as_str()?).ok()?;
+        let is_sound = state.held.iter().flat_map(|held| &held.changes).all(TriggerChange::is_well_formed);
         (state.v == FORMAT && state.uid == stored.uid.text() && is_sound).then_some(state)
     }
 
     /// The state that `/mutate` put into this very write. One that the writer sent has an owner.
     pub(super) fn advanced_by(write: &Write) -> Option<Self> {
         let state = State::read(&write.new, &write.old)?;
-        let is_new = !write
-            .new
-            .annotations
-            .get(ROLLOUT_STATE)
-            .same(write.old.annotations.get(ROLLOUT_STATE));
+        let is_new = !write.new.annotations.get(ROLLOUT_STATE).same(write.old.annotations.get(ROLLOUT_STATE));
         let is_ours = is_new
             && state.basis == write.old.resource_version.text()
             && !crate::review::ownership::is_owned(&write.new, &State::path());
@@ -123,11 +112,7 @@ impl State {
         let held = self.still_held(stored);
         let pace = if held.is_some() { self.pace.after_restart(config, now) } else { self.pace };
         let state = Edit::set_text(State::path(), &State::over(stored, pace, None).text());
-        held.iter()
-            .flat_map(|held| &held.changes)
-            .map(TriggerChange::apply)
-            .chain([state])
-            .collect()
+        held.iter().flat_map(|held| &held.changes).map(TriggerChange::apply).chain([state]).collect()
     }
 
     /// Whether the write sets exactly the held values. The config plays no part, so a value that
@@ -140,8 +125,7 @@ impl State {
             return false;
         }
         let edits: Vec<Edit> = held.changes.iter().map(TriggerChange::apply).collect();
-        let expected =
-            crate::json::Document::parse(crate::json::apply(write.old.root, &edits).text);
+        let expected = crate::json::Document::parse(crate::json::apply(write.old.root, &edits).text);
         expected.is_ok_and(|expected| {
             let differences = write.new.changes_from(&Object::new(expected.root()));
             differences.changes.iter().all(|difference| difference.path == State::path())

@@ -9,14 +9,11 @@ use crate::testing::{Rig, START, actions, document, merged, object, seeded};
 const HASH: &str = "wave.pusher.com/config-hash";
 
 fn deployment(config: &str) -> Rig {
-    let container = json!({"name": "app", "image": "1", "env": [{"name": "A", "value": "a"}, {"name": "B", "value": "b"}]});
+    let container =
+        json!({"name": "app", "image": "1", "env": [{"name": "A", "value": "a"}, {"name": "B", "value": "b"}]});
     Rig::new(
         config,
-        object(
-            "apps/v1",
-            "Deployment",
-            json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
-        ),
+        object("apps/v1", "Deployment", json!({"spec": {"template": {"spec": {"containers": [container]}}}})),
     )
 }
 
@@ -42,16 +39,10 @@ fn set_image(rig: &mut Rig, image: impl ToString) -> String {
 fn release_if_due(rig: &mut Rig) -> bool {
     let stored = document(&rig.stored);
     let stored = Object::new(stored.root());
-    let is_due = |state: &State| {
-        state.held.is_some() && state.pace.wait(&rig.config.rollouts, rig.now) == Span::ZERO
-    };
+    let is_due = |state: &State| state.held.is_some() && state.pace.wait(&rig.config.rollouts, rig.now) == Span::ZERO;
     let Some(state) = State::of(&stored).filter(is_due) else { return false };
-    let released = apply(stored.root, &state.release(&stored, &rig.config.rollouts, rig.now))
-        .text
-        .parse()
-        .unwrap();
-    let request =
-        std::mem::replace(&mut rig.request, json!({"options": {"fieldManager": RELEASE_MANAGER}}));
+    let released = apply(stored.root, &state.release(&stored, &rig.config.rollouts, rig.now)).text.parse().unwrap();
+    let request = std::mem::replace(&mut rig.request, json!({"options": {"fieldManager": RELEASE_MANAGER}}));
     assert!(rig.put(released).iter().all(|finding| !finding.action.refuses()));
     rig.request = request;
     true
@@ -114,14 +105,10 @@ fn holds_env_triggers_that_come_change_and_go() {
     let mut rig = holding();
     let env = |rig: &Rig| rig.stored["spec"]["template"]["spec"]["containers"][0]["env"].clone();
     let original = env(&rig);
-    let with =
-        |value: &str| json!([original[0], original[1], {"name": "STAKATER_TLS", "value": value}]);
+    let with = |value: &str| json!([original[0], original[1], {"name": "STAKATER_TLS", "value": value}]);
     for wanted in [with("x"), with("y"), original.clone()] {
         let before = env(&rig);
-        assert_eq!(
-            actions(&edit_container(&mut rig, |container| container["env"] = wanted.clone())),
-            "hold"
-        );
+        assert_eq!(actions(&edit_container(&mut rig, |container| container["env"] = wanted.clone())), "hold");
         assert_eq!(env(&rig), before);
         rig.wait(40);
         assert!(release_if_due(&mut rig));
@@ -135,10 +122,7 @@ fn any_other_change_passes_and_takes_the_held_value_unless_it_brings_its_own() {
     assert_eq!(set_image(&mut rig, 2), "release");
     assert_eq!(live_hash(&rig), "2");
     let mut rig = holding();
-    assert_eq!(
-        rig.patch(merged(&hash(3), json!({"spec": {"template": {"spec": {"hostname": "h"}}}}))),
-        ""
-    );
+    assert_eq!(rig.patch(merged(&hash(3), json!({"spec": {"template": {"spec": {"hostname": "h"}}}}))), "");
     assert_eq!(lands(&mut rig), "3");
 }
 
@@ -149,10 +133,8 @@ fn a_writer_can_neither_strip_forge_nor_roll_back_the_state() {
     let older = rig.stored["metadata"]["annotations"][ROLLOUT_STATE].clone();
     rig.patch(hash(2));
     let before = rig.stored.clone();
-    let forged = format!(
-        r#"{{"v":1,"uid":"u1","basis":"{}","interval":"0s","changed":"1970-01-01T00:00:00Z"}}"#,
-        rig.version()
-    );
+    let forged =
+        format!(r#"{{"v":1,"uid":"u1","basis":"{}","interval":"0s","changed":"1970-01-01T00:00:00Z"}}"#, rig.version());
     for value in [Value::Null, older, forged.into(), "junk".into()] {
         rig.patch(json!({"metadata": {"annotations": {ROLLOUT_STATE: value}}}));
         assert_eq!(rig.stored, before);
@@ -161,15 +143,9 @@ fn a_writer_can_neither_strip_forge_nor_roll_back_the_state() {
 
 #[test]
 fn a_copied_damaged_or_future_state_holds_nothing() {
-    let state =
-        holding().stored["metadata"]["annotations"][ROLLOUT_STATE].as_str().unwrap().to_owned();
+    let state = holding().stored["metadata"]["annotations"][ROLLOUT_STATE].as_str().unwrap().to_owned();
     let unsafe_field = state.replace(r#"["spec","template","#, "[");
-    for value in [
-        state.replace("u1", "u2"),
-        state.replace("2027", "2099"),
-        state[..40].to_owned(),
-        unsafe_field,
-    ] {
+    for value in [state.replace("u1", "u2"), state.replace("2027", "2099"), state[..40].to_owned(), unsafe_field] {
         assert_ne!(value, state);
         let mut rig = holding();
         rig.stored["metadata"]["annotations"][ROLLOUT_STATE] = value.into();
@@ -201,10 +177,7 @@ fn only_exactly_the_held_values_pass_as_a_release() {
 fn never_holds_a_paused_deployment_or_a_dry_run() {
     let mut rig = holding();
     rig.patch(json!({"spec": {"paused": true}}));
-    assert_eq!(
-        (0..9).map(|n| rig.patch(hash(n + 3)) + &set_image(&mut rig, n)).collect::<String>(),
-        ""
-    );
+    assert_eq!((0..9).map(|n| rig.patch(hash(n + 3)) + &set_image(&mut rig, n)).collect::<String>(), "");
     let rig = Rig { request: json!({"dryRun": true}), ..holding() };
     let new = merged(&rig.stored, hash(3));
     for phase in [Phase::Mutate, Phase::Validate] {
@@ -237,15 +210,11 @@ fn answers_429_where_it_cannot_hold_and_still_doubles() {
 #[test]
 fn limits_one_churning_writer_and_no_other() {
     let mut rig = deployment("");
-    let reorder = |rig: &mut Rig| {
-        edit_container(rig, |container| container["env"].as_array_mut().unwrap().reverse())
-    };
+    let reorder = |rig: &mut Rig| edit_container(rig, |container| container["env"].as_array_mut().unwrap().reverse());
     assert!((0..5).all(|_| reorder(&mut rig).is_empty()));
     let refused = reorder(&mut rig);
     assert!(
-        refused[0]
-            .problem
-            .ends_with("only the order of spec.template.spec.containers[name=app].env changed"),
+        refused[0].problem.ends_with("only the order of spec.template.spec.containers[name=app].env changed"),
         "{refused:?}"
     );
     rig.wait(10);
@@ -270,9 +239,7 @@ fn retries_of_one_write_are_charged_once() {
 fn replicas_split_the_burst_and_only_the_leader_refills_in_a_backlog() {
     let config = Rollouts { burst: 30, rate: 2.0, ..Rollouts::default() };
     let spend = |budget: &mut Budget, from: u64, now| {
-        (from..from + 99)
-            .take_while(|restart| budget.release(*restart, &config, now).is_ok())
-            .count()
+        (from..from + 99).take_while(|restart| budget.release(*restart, &config, now).is_ok()).count()
     };
     for (is_leader, refilled) in [(true, 6), (false, 0)] {
         let mut budget = Budget::new(START);

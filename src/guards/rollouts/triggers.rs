@@ -35,32 +35,19 @@ impl<'a> TemplateChange<'a> {
 
 /// The annotation or env entry that the change belongs to, if that is a trigger.
 fn trigger_path<'c, 'a>(change: &'c Change<'a>, config: &Rollouts) -> Option<&'c [Step<'a>]> {
-    let both = |test: fn(Node) -> bool| {
-        [change.old, change.new].into_iter().all(|side| !side.exists() || test(side))
-    };
-    let is_env = |name: &str| {
-        config
-            .triggers
-            .iter()
-            .any(|trigger| matches!(trigger, Trigger::Env(glob) if glob.matches(name)))
-    };
-    let is_plain_entry = |entry: Node| {
-        entry.entries().all(|(key, value)| (key == "name" || key == "value") && value.is_string())
-    };
+    let both = |test: fn(Node) -> bool| [change.old, change.new].into_iter().all(|side| !side.exists() || test(side));
+    let is_env =
+        |name: &str| config.triggers.iter().any(|trigger| matches!(trigger, Trigger::Env(glob) if glob.matches(name)));
+    let is_plain_entry =
+        |entry: Node| entry.entries().all(|(key, value)| (key == "name" || key == "value") && value.is_string());
     let path = change.path.0.as_slice();
     match path {
-        [metadata, annotations, Step::Key(key)]
-            if metadata.is("metadata") && annotations.is("annotations") =>
-        {
-            let is_trigger = config
-                .triggers
-                .iter()
-                .any(|trigger| matches!(trigger, Trigger::Annotation(glob) if glob.matches(key)));
+        [metadata, annotations, Step::Key(key)] if metadata.is("metadata") && annotations.is("annotations") => {
+            let is_trigger =
+                config.triggers.iter().any(|trigger| matches!(trigger, Trigger::Annotation(glob) if glob.matches(key)));
             (is_trigger && both(|value| value.is_string())).then_some(path)
         }
-        [.., env, Step::Named { name }] if env.is("env") => {
-            (is_env(name) && both(is_plain_entry)).then_some(path)
-        }
+        [.., env, Step::Named { name }] if env.is("env") => (is_env(name) && both(is_plain_entry)).then_some(path),
         [.., env, Step::Named { name }, value] if env.is("env") && value.is("value") => {
             (is_env(name) && both(|value| value.is_string())).then_some(path.split_last()?.1)
         }
@@ -70,9 +57,7 @@ fn trigger_path<'c, 'a>(change: &'c Change<'a>, config: &Rollouts) -> Option<&'c
 
 fn value_at(object: Node, field: &[Step]) -> Option<String> {
     let found = object.at(field);
-    found
-        .exists()
-        .then(|| if found.is_object() { found.get("value") } else { found }.text().into_owned())
+    found.exists().then(|| if found.is_object() { found.get("value") } else { found }.text().into_owned())
 }
 
 /// One trigger's move. `None` means that the annotation or env entry is absent.
@@ -94,16 +79,10 @@ impl TriggerChange {
     /// A stored state is not trusted to name just any field.
     pub fn is_well_formed(&self) -> bool {
         let is_inside = self.field.len() <= 48
-            && self
-                .field
-                .first()
-                .and_then(Step::key)
-                .is_some_and(|top| top != "metadata" && top != "status");
+            && self.field.first().and_then(Step::key).is_some_and(|top| top != "metadata" && top != "status");
         is_inside
             && match self.field.0.as_slice() {
-                [.., metadata, annotations, Step::Key(_)] => {
-                    metadata.is("metadata") && annotations.is("annotations")
-                }
+                [.., metadata, annotations, Step::Key(_)] => metadata.is("metadata") && annotations.is("annotations"),
                 [.., env, Step::Named { .. }] => env.is("env"),
                 _ => false,
             }

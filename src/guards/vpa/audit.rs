@@ -2,9 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{
-    Detail, Known, Neighbours, Reference, Target, Violation, conflicts, least_size, violations,
-};
+use super::{Detail, Known, Neighbours, Reference, Target, Violation, conflicts, least_size, violations};
 use crate::config;
 use crate::guards::{Action, Finding, Rule};
 use crate::json::Path;
@@ -29,11 +27,7 @@ impl<'a, K: Copy + Eq + std::hash::Hash> Index<'a, K> {
     fn new(entries: impl Iterator<Item = (K, &'a Known)>, has_floating: bool) -> Self {
         let mut index = Index { exact: HashMap::default(), anywhere: HashMap::default() };
         for (key, known) in entries {
-            index
-                .exact
-                .entry((&known.namespace, key))
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push(known);
+            index.exact.entry((&known.namespace, key)).or_insert_with(|| Vec::with_capacity(1)).push(known);
             if has_floating {
                 index.anywhere.entry(key).or_default().push(known);
             }
@@ -49,10 +43,7 @@ impl<'a, K: Copy + Eq + std::hash::Hash> Index<'a, K> {
         match namespace {
             "" => [
                 self.within("", key),
-                self.anywhere
-                    .get(&key)
-                    .filter(|_| self.within("", key).is_empty())
-                    .map_or(&[], Vec::as_slice),
+                self.anywhere.get(&key).filter(|_| self.within("", key).is_empty()).map_or(&[], Vec::as_slice),
             ],
             _ => [self.within(namespace, key), self.within("", key)],
         }
@@ -77,25 +68,19 @@ pub fn audit(
     let by_target = |is: fn(&Known) -> bool| {
         live().filter(move |known| is(known)).filter_map(|known| Some((known.target()?, known)))
     };
-    let workloads = Index::new(
-        objects.iter().filter(|known| known.workload().is_some()).map(|known| (&known.id, *known)),
-        floats,
-    );
+    let workloads =
+        Index::new(objects.iter().filter(|known| known.workload().is_some()).map(|known| (&known.id, *known)), floats);
     let scalers = Index::new(by_target(|known| known.scaler().is_some()), floats);
     let mut oldest_first: Vec<_> = by_target(|known| known.vpa().is_some()).collect();
     oldest_first.sort_by_key(|(_, known)| &known.created);
     let vpas = Index::new(oldest_first.iter().copied(), floats);
-    let holders = Index::new(
-        oldest_first.into_iter().filter(|(_, known)| conflicts::holds_target(known, config)),
-        false,
-    );
+    let holders =
+        Index::new(oldest_first.into_iter().filter(|(_, known)| conflicts::holds_target(known, config)), false);
     let has_budgets = objects.iter().any(|known| matches!(known.detail, Detail::Budget(_)));
     let by_label = Index::new(live().filter(|_| has_budgets).flat_map(pod_labels), floats);
 
     let mut used_exemptions = vec![false; config.exemptions.len()];
-    for (position, subject) in
-        objects.iter().copied().enumerate().filter(|(_, known)| !known.is_deleting)
-    {
+    for (position, subject) in objects.iter().copied().enumerate().filter(|(_, known)| !known.is_deleting) {
         let namespace = &*subject.namespace;
         let mut neighbours = Neighbours::default();
         let mut is_reported = true;
@@ -105,10 +90,8 @@ pub fn audit(
                 let target = &vpa.target;
                 neighbours.autoscalers.extend(holders.within(namespace, target).first());
                 neighbours.autoscalers.extend(scalers.find(namespace, target).take(MAX_SCALERS));
-                let absent =
-                    if is_complete(&target.kind) { Target::Missing } else { Target::Unknown };
-                neighbours.target =
-                    workloads.find(namespace, target).next().map_or(absent, Target::Found);
+                let absent = if is_complete(&target.kind) { Target::Missing } else { Target::Unknown };
+                neighbours.target = workloads.find(namespace, target).next().map_or(absent, Target::Found);
                 violations(subject, &neighbours, config)
             }
             Detail::Budget(budget) => {
@@ -116,19 +99,14 @@ pub fn audit(
                     by_label.near(namespace, *label).iter().map(|part| part.len()).sum::<usize>()
                 };
                 let rarest = budget.required_labels().map(Some).min_by_key(size).flatten();
-                let selected =
-                    by_label.find(namespace, rarest).filter(|known| budget.selects(known));
-                neighbours.selected = selected
-                    .map(|known| (known, least_size(scalers.find(namespace, &known.id))))
-                    .collect();
+                let selected = by_label.find(namespace, rarest).filter(|known| budget.selects(known));
+                neighbours.selected =
+                    selected.map(|known| (known, least_size(scalers.find(namespace, &known.id)))).collect();
                 violations(subject, &neighbours, config)
             }
             Detail::Workload(workload) => {
                 let has_vpa = |id: &Reference| vpas.find(namespace, id).next().is_some();
-                if !workload.runs_pods
-                    || has_vpa(&subject.id)
-                    || subject.controller.as_deref().is_some_and(has_vpa)
-                {
+                if !workload.runs_pods || has_vpa(&subject.id) || subject.controller.as_deref().is_some_and(has_vpa) {
                     continue;
                 }
                 // An exemption for a workload that is scaled to zero is not stale.
@@ -147,19 +125,17 @@ pub fn audit(
             }
         }
     }
-    let names: HashSet<_> = live()
-        .filter(|known| known.vpa().is_some())
-        .map(|known| (&known.namespace, &known.id))
-        .collect();
+    let names: HashSet<_> =
+        live().filter(|known| known.vpa().is_some()).map(|known| (&known.namespace, &known.id)).collect();
     Audit { vpas: names.len(), unique_targets: vpas.exact.len(), used_exemptions }
 }
 
 /// A workload under each of its pod labels, and under `None` for selectors that require no label.
 fn pod_labels(known: &Known) -> impl Iterator<Item = (Option<(&str, &str)>, &Known)> {
     let workload = known.workload().filter(|workload| workload.runs_pods);
-    let labels = workload.into_iter().flat_map(|workload| {
-        workload.pod_labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None])
-    });
+    let labels = workload
+        .into_iter()
+        .flat_map(|workload| workload.pod_labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]));
     labels.map(move |label| (label, known))
 }
 

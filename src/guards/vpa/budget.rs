@@ -30,9 +30,7 @@ enum Amount {
 
 impl Amount {
     fn read(node: Node) -> Option<Self> {
-        node.as_i64()
-            .map(Amount::Pods)
-            .or_else(|| node.text().strip_suffix('%')?.parse().ok().map(Amount::Percent))
+        node.as_i64().map(Amount::Pods).or_else(|| node.text().strip_suffix('%')?.parse().ok().map(Amount::Percent))
     }
 
     /// Kubernetes rounds a percentage up, for either field.
@@ -57,8 +55,7 @@ impl DisruptionBudget {
             let has_values = matches!(&*operator.text(), "In" | "NotIn");
             Requirement {
                 key: key.text().into_owned(),
-                values: has_values
-                    .then(|| values.items().map(|value| value.text().into_owned()).collect()),
+                values: has_values.then(|| values.items().map(|value| value.text().into_owned()).collect()),
                 is_negated: matches!(&*operator.text(), "NotIn" | "DoesNotExist"),
             }
         });
@@ -71,12 +68,10 @@ impl DisruptionBudget {
 
     /// Labels that every selected pod has, for looking workloads up.
     pub(super) fn required_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.selector.iter().flatten().filter(|requirement| !requirement.is_negated).filter_map(
-            |requirement| {
-                let [value] = requirement.values.as_deref()? else { return None };
-                Some((requirement.key.as_str(), value.as_str()))
-            },
-        )
+        self.selector.iter().flatten().filter(|requirement| !requirement.is_negated).filter_map(|requirement| {
+            let [value] = requirement.values.as_deref()? else { return None };
+            Some((requirement.key.as_str(), value.as_str()))
+        })
     }
 
     /// A drain does not evict a DaemonSet's pods.
@@ -84,19 +79,13 @@ impl DisruptionBudget {
         let meets = |workload: &Workload, requirement: &Requirement| {
             let label = workload.pod_labels.iter().find(|(key, _)| **key == requirement.key);
             let is_listed = |value: &str| {
-                requirement
-                    .values
-                    .as_ref()
-                    .is_none_or(|values| values.iter().any(|known| known == value))
+                requirement.values.as_ref().is_none_or(|values| values.iter().any(|known| known == value))
             };
             label.is_some_and(|(_, value)| is_listed(value)) != requirement.is_negated
         };
-        let workload = known
-            .workload()
-            .filter(|workload| workload.runs_pods && &*known.id.kind != "DaemonSet");
-        (workload.zip(self.selector.as_ref())).is_some_and(|(workload, selector)| {
-            selector.iter().all(|requirement| meets(workload, requirement))
-        })
+        let workload = known.workload().filter(|workload| workload.runs_pods && &*known.id.kind != "DaemonSet");
+        (workload.zip(self.selector.as_ref()))
+            .is_some_and(|(workload, selector)| selector.iter().all(|requirement| meets(workload, requirement)))
     }
 
     /// `selected` pairs each workload with the least size that its autoscalers keep it at.
@@ -118,16 +107,7 @@ impl DisruptionBudget {
             count(pods as usize, "replica")
         );
         let advice = "Use `maxUnavailable: 1`, or run more replicas.";
-        let finding = Finding::new(
-            Rule::PdbBlocksDrain,
-            Action::Warn,
-            Path::of(&["spec", key]),
-            problem,
-            advice,
-        );
-        Some(Violation {
-            finding,
-            others: selected.iter().map(|(known, _)| known.id.clone()).collect(),
-        })
+        let finding = Finding::new(Rule::PdbBlocksDrain, Action::Warn, Path::of(&["spec", key]), problem, advice);
+        Some(Violation { finding, others: selected.iter().map(|(known, _)| known.id.clone()).collect() })
     }
 }

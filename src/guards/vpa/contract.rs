@@ -15,36 +15,21 @@ pub fn judge(vpa: &Vpa, workload: Option<&Workload>, contract: &Contract) -> Vec
     };
 
     if let Some(field) = &vpa.bare_off {
-        let problem = format!(
-            "{field} is a bare Off, which kubectl reads as false and the API server refuses"
-        );
+        let problem = format!("{field} is a bare Off, which kubectl reads as false and the API server refuses");
         deny(Rule::VpaUpdateMode, (**field).clone(), problem, "Write \"Off\" in quotes.".into());
     }
-    if let Some(modes) =
-        contract.update_modes.as_ref().filter(|modes| modes.iter().all(|mode| mode.0 != vpa.mode()))
-    {
+    if let Some(modes) = contract.update_modes.as_ref().filter(|modes| modes.iter().all(|mode| mode.0 != vpa.mode())) {
         let default = if vpa.mode.is_none() { " by default" } else { "" };
-        let problem = format!(
-            "spec.updatePolicy.updateMode is {}{default}, which the contract does not allow",
-            vpa.mode()
-        );
-        let advice =
-            format!("Use one of {}.", list(modes.iter().map(|mode| format!("\"{}\"", mode.0)), 6));
-        deny(
-            Rule::VpaUpdateMode,
-            Path::of(&["spec", "updatePolicy", "updateMode"]),
-            problem,
-            advice,
-        );
+        let problem =
+            format!("spec.updatePolicy.updateMode is {}{default}, which the contract does not allow", vpa.mode());
+        let advice = format!("Use one of {}.", list(modes.iter().map(|mode| format!("\"{}\"", mode.0)), 6));
+        deny(Rule::VpaUpdateMode, Path::of(&["spec", "updatePolicy", "updateMode"]), problem, advice);
     }
     if vpa.mode() != "Off" {
-        if let Some(required) =
-            contract.min_replicas.filter(|required| vpa.min_replicas != Some(i64::from(*required)))
+        if let Some(required) = contract.min_replicas.filter(|required| vpa.min_replicas != Some(i64::from(*required)))
         {
             let found = vpa.min_replicas.map_or("not set".to_owned(), |count| count.to_string());
-            let problem = format!(
-                "spec.updatePolicy.minReplicas is {found}, and the contract requires {required}"
-            );
+            let problem = format!("spec.updatePolicy.minReplicas is {found}, and the contract requires {required}");
             deny(
                 Rule::VpaMinReplicas,
                 Path::of(&["spec", "updatePolicy", "minReplicas"]),
@@ -54,12 +39,7 @@ pub fn judge(vpa: &Vpa, workload: Option<&Workload>, contract: &Contract) -> Vec
         }
         let default = Policy::default();
         let declared = vpa.policies.iter().enumerate().map(|(index, policy)| {
-            (
-                policy,
-                Policy::path(index),
-                format!("the policy for container {}", policy.container),
-                "there",
-            )
+            (policy, Policy::path(index), format!("the policy for container {}", policy.container), "there")
         });
         let implied = uncovered(vpa, workload).map(|who| {
             (
@@ -73,14 +53,10 @@ pub fn judge(vpa: &Vpa, workload: Option<&Workload>, contract: &Contract) -> Vec
             declared.chain(implied).filter(|(policy, ..)| policy.controlled().next().is_some())
         {
             let values = policy.controlled_values.as_deref().unwrap_or("RequestsAndLimits");
-            if let Some(required) = contract
-                .controlled_values
-                .map(|values| values.name())
-                .filter(|required| *required != values)
+            if let Some(required) =
+                contract.controlled_values.map(|values| values.name()).filter(|required| *required != values)
             {
-                let problem = format!(
-                    "{which} has controlledValues {values}, and the contract requires {required}"
-                );
+                let problem = format!("{which} has controlledValues {values}, and the contract requires {required}");
                 deny(
                     Rule::VpaControlledValues,
                     path.clone().key("controlledValues"),
@@ -94,14 +70,8 @@ pub fn judge(vpa: &Vpa, workload: Option<&Workload>, contract: &Contract) -> Vec
                 .map(|resource| resource.name())
                 .collect();
             if contract.require_max_allowed && !unbounded.is_empty() {
-                let problem =
-                    format!("{which} controls {} with no maxAllowed", unbounded.join(" and "));
-                deny(
-                    Rule::VpaMaxAllowed,
-                    path.key("maxAllowed"),
-                    problem,
-                    format!("Set `maxAllowed` {place}."),
-                );
+                let problem = format!("{which} controls {} with no maxAllowed", unbounded.join(" and "));
+                deny(Rule::VpaMaxAllowed, path.key("maxAllowed"), problem, format!("Set `maxAllowed` {place}."));
             }
         }
     }
@@ -117,18 +87,14 @@ fn uncovered(vpa: &Vpa, workload: Option<&Workload>) -> Option<String> {
     if vpa.policies.is_empty() {
         return Some("every container".to_owned());
     }
-    let names: Vec<_> =
-        workload?.containers.iter().filter(|name| vpa.policy_for(name).is_none()).collect();
+    let names: Vec<_> = workload?.containers.iter().filter(|name| vpa.policy_for(name).is_none()).collect();
     (!names.is_empty()).then(|| format!("container {}", list(names, 3)))
 }
 
 fn wildcard_ceiling(vpa: &Vpa, workload: &Workload) -> Option<Finding> {
     let (index, wildcard) = vpa.policy_for("*").filter(|_| vpa.mode() != "Off")?;
-    let covered = workload
-        .containers
-        .iter()
-        .filter(|name| vpa.policy_for(name).is_some_and(|(at, _)| at == index))
-        .count();
+    let covered =
+        workload.containers.iter().filter(|name| vpa.policy_for(name).is_some_and(|(at, _)| at == index)).count();
     let total = |resource| {
         let total = quantity::multiply(wildcard.ceiling(resource)?, covered as u64)?;
         Some(format!("{total} of {}", super::facts::Resource::name(resource)))
@@ -142,41 +108,19 @@ fn wildcard_ceiling(vpa: &Vpa, workload: &Workload) -> Option<Finding> {
         totals.join(" and ")
     );
     let advice = "Give each container a policy of its own, or lower the ceiling.";
-    Some(Finding::new(
-        Rule::VpaWildcardCeiling,
-        Action::Warn,
-        Policy::path(index).key("maxAllowed"),
-        problem,
-        advice,
-    ))
+    Some(Finding::new(Rule::VpaWildcardCeiling, Action::Warn, Policy::path(index).key("maxAllowed"), problem, advice))
 }
 
 fn unknown_containers(vpa: &Vpa, workload: &Workload) -> impl Iterator<Item = Finding> {
     let is_known = |name: &str| {
-        name == "*"
-            || workload
-                .containers
-                .iter()
-                .chain(&workload.init_containers)
-                .any(|known| &**known == name)
+        name == "*" || workload.containers.iter().chain(&workload.init_containers).any(|known| &**known == name)
     };
-    vpa.policies.iter().enumerate().filter(move |(_, policy)| !is_known(&policy.container)).map(
-        |(index, policy)| {
-            let problem = format!(
-                "a policy names container {}, which {} lacks",
-                policy.container, vpa.target
-            );
-            let advice = format!(
-                "Its containers are {}. Correct the name, unless that one is injected.",
-                list(&workload.containers, 5)
-            );
-            Finding::new(
-                Rule::VpaUnknownContainer,
-                Action::Warn,
-                Policy::path(index).key("containerName"),
-                problem,
-                advice,
-            )
-        },
-    )
+    vpa.policies.iter().enumerate().filter(move |(_, policy)| !is_known(&policy.container)).map(|(index, policy)| {
+        let problem = format!("a policy names container {}, which {} lacks", policy.container, vpa.target);
+        let advice = format!(
+            "Its containers are {}. Correct the name, unless that one is injected.",
+            list(&workload.containers, 5)
+        );
+        Finding::new(Rule::VpaUnknownContainer, Action::Warn, Policy::path(index).key("containerName"), problem, advice)
+    })
 }

@@ -56,22 +56,13 @@ pub enum Detail {
 }
 
 impl Known {
-    pub fn read(
-        group: &str,
-        kind: &str,
-        namespace: &str,
-        object: &Object,
-        config: &Config,
-    ) -> Self {
+    pub fn read(group: &str, kind: &str, namespace: &str, object: &Object, config: &Config) -> Self {
         let detail = match (group, kind) {
             VPA => Detail::Vpa(Vpa::read(object)),
             HPA => Detail::Scaler(Scaler::read_hpa(object.spec)),
             SCALED_OBJECT => Detail::Scaler(Scaler::read_keda(object.spec)),
             PDB => Detail::Budget(DisruptionBudget::read(object.spec)),
-            _ => Detail::Workload(Workload::read(
-                object,
-                config.kind(group, kind).and_then(|kind| kind.template()),
-            )),
+            _ => Detail::Workload(Workload::read(object, config.kind(group, kind).and_then(|kind| kind.template()))),
         };
         let controller = object.owners.items().find(|owner| owner.get("controller").is_true());
         Known {
@@ -98,8 +89,7 @@ impl Known {
 
     /// What an autoscaler scales, if it names both a kind and a name.
     pub fn target(&self) -> Option<&Reference> {
-        let target =
-            self.vpa().map(|vpa| &vpa.target).or(self.scaler().map(|scaler| &scaler.target))?;
+        let target = self.vpa().map(|vpa| &vpa.target).or(self.scaler().map(|scaler| &scaler.target))?;
         (!target.kind.is_empty() && !target.name.is_empty()).then_some(target)
     }
 }
@@ -164,20 +154,11 @@ impl Policy {
     }
 
     fn read(policy: Node) -> Self {
-        let [container, mode, resources, values, ceilings] = policy.pick([
-            "containerName",
-            "mode",
-            "controlledResources",
-            "controlledValues",
-            "maxAllowed",
-        ]);
-        let is_listed = |resource| {
-            !resources.exists()
-                || resources.items().any(|item| Resource::read(item) == Some(resource))
-        };
-        let ceiling = |value: Node| {
-            value.exists().then(|| value.as_str().unwrap_or(value.raw().into()).into())
-        };
+        let [container, mode, resources, values, ceilings] =
+            policy.pick(["containerName", "mode", "controlledResources", "controlledValues", "maxAllowed"]);
+        let is_listed =
+            |resource| !resources.exists() || resources.items().any(|item| Resource::read(item) == Some(resource));
+        let ceiling = |value: Node| value.exists().then(|| value.as_str().unwrap_or(value.raw().into()).into());
         Policy {
             container: text(container),
             ignores: Resource::BOTH.map(|resource| is_off(mode) || !is_listed(resource)),
@@ -203,9 +184,7 @@ impl Vpa {
 
     /// A named policy replaces `*` whole. `None` means that the container is fully controlled.
     pub fn policy_for(&self, container: &str) -> Option<(usize, &Policy)> {
-        let named = |name: &str| {
-            self.policies.iter().enumerate().find(|(_, policy)| &*policy.container == name)
-        };
+        let named = |name: &str| self.policies.iter().enumerate().find(|(_, policy)| &*policy.container == name);
         named(container).or_else(|| named("*"))
     }
 
@@ -213,8 +192,7 @@ impl Vpa {
         let [target, update, resources, boost] =
             object.spec.pick(["targetRef", "updatePolicy", "resourcePolicy", "startupBoost"]);
         let (mode, policies) = (update.get("updateMode"), resources.get("containerPolicies"));
-        let bare_off = match policies.items().position(|policy| policy.get("mode").raw() == "false")
-        {
+        let bare_off = match policies.items().position(|policy| policy.get("mode").raw() == "false") {
             _ if mode.raw() == "false" => Some(Path::of(&["spec", "updatePolicy", "updateMode"])),
             index => index.map(|index| Policy::path(index).key("mode")),
         };
@@ -228,8 +206,7 @@ impl Vpa {
             },
             min_replicas: update.get("minReplicas").as_i64(),
             policies: policies.items().take(MAX_CONTAINERS).map(Policy::read).collect(),
-            has_boost: boost.exists()
-                || policies.items().any(|policy| policy.get("startupBoost").exists()),
+            has_boost: boost.exists() || policies.items().any(|policy| policy.get("startupBoost").exists()),
             replaces: object
                 .annotations
                 .get(REPLACES)
@@ -270,8 +247,7 @@ impl Scaler {
                 "resource"
             });
             let goal = source.get("target");
-            let is_utilization = goal.get("averageUtilization").exists()
-                && !goal.get("averageValue").exists()
+            let is_utilization = goal.get("averageUtilization").exists() && !goal.get("averageValue").exists()
                 || goal.get("type").text() == "Utilization"
                 || source.get("targetAverageUtilization").exists();
             Some(Goal {
@@ -282,8 +258,7 @@ impl Scaler {
         };
         // With no metrics, and so in `autoscaling/v1`, an HPA follows CPU utilization.
         let goals = match metrics.items().next() {
-            None => [Goal { resource: Resource::Cpu, container: None, field: Path::of(&["spec"]) }]
-                .into(),
+            None => [Goal { resource: Resource::Cpu, container: None, field: Path::of(&["spec"]) }].into(),
             Some(_) => metrics.items().enumerate().filter_map(goal).take(MAX_CONTAINERS).collect(),
         };
         Scaler { target: Reference::read(target), min_replicas: min.as_i64().unwrap_or(1), goals }
@@ -292,18 +267,11 @@ impl Scaler {
     fn read_keda(spec: Node) -> Self {
         let [target, min, triggers] = spec.pick(["scaleTargetRef", "minReplicaCount", "triggers"]);
         let goal = |(index, trigger): (usize, Node)| {
-            let [resource, metric_type, metadata] =
-                trigger.pick(["type", "metricType", "metadata"]);
-            let is_utilization =
-                metric_type.as_str().unwrap_or_else(|| metadata.get("type").text())
-                    == "Utilization";
+            let [resource, metric_type, metadata] = trigger.pick(["type", "metricType", "metadata"]);
+            let is_utilization = metric_type.as_str().unwrap_or_else(|| metadata.get("type").text()) == "Utilization";
             Some(Goal {
                 resource: Resource::read(resource).filter(|_| is_utilization)?,
-                container: metadata
-                    .get("containerName")
-                    .as_str()
-                    .filter(|name| !name.is_empty())
-                    .map(Into::into),
+                container: metadata.get("containerName").as_str().filter(|name| !name.is_empty()).map(Into::into),
                 field: Path::of(&["spec", "triggers"]).index(index),
             })
         };
@@ -329,30 +297,20 @@ pub struct Workload {
 
 impl Workload {
     fn read(object: &Object, configured: Option<&Path>) -> Self {
-        let usual = [object.spec, object.spec.get("jobTemplate").get("spec")]
-            .map(|spec| spec.get("template"));
+        let usual = [object.spec, object.spec.get("jobTemplate").get("spec")].map(|spec| spec.get("template"));
         let template = configured
             .map(|path| object.root.at(path))
             .or(usual.into_iter().find(|node| node.exists()))
             .unwrap_or_default();
         let [metadata, pod] = template.pick(["metadata", "spec"]);
-        let [containers, init_containers] =
-            (pod.pick(["containers", "initContainers"])).map(|list| {
-                list.items()
-                    .take(MAX_CONTAINERS)
-                    .map(|container| text(container.get("name")))
-                    .collect()
-            });
+        let [containers, init_containers] = (pod.pick(["containers", "initContainers"]))
+            .map(|list| list.items().take(MAX_CONTAINERS).map(|container| text(container.get("name"))).collect());
         Workload {
             runs_pods: configured.is_some(),
             replicas: object.spec.get("replicas").as_i64(),
             containers,
             init_containers,
-            pod_labels: metadata
-                .get("labels")
-                .entries()
-                .map(|(key, value)| (key.into(), text(value)))
-                .collect(),
+            pod_labels: metadata.get("labels").entries().map(|(key, value)| (key.into(), text(value))).collect(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What admission alone decides. The rules themselves are in the table of `tests/data/vpa-cases.yaml`.
+//! What admission alone decides. The rules themselves are in `tests/data/vpa-cases.yaml`.
 
 use serde_json::{Value, json};
 
@@ -7,8 +7,7 @@ use crate::review::{Object, group_of};
 use crate::testing::{actions, config, document, merged, object};
 
 fn known(value: &Value) -> Known {
-    let (group, kind) =
-        (group_of(value["apiVersion"].as_str().unwrap()), value["kind"].as_str().unwrap());
+    let (group, kind) = (group_of(value["apiVersion"].as_str().unwrap()), value["kind"].as_str().unwrap());
     Known::read(group, kind, "shop", &Object::new(document(value).root()), &config(""))
 }
 
@@ -21,20 +20,10 @@ fn mode(mode: &str) -> Value {
     json!({"spec": {"updatePolicy": {"updateMode": mode}}})
 }
 
-fn verdict(
-    config_text: &str,
-    former: Option<&Value>,
-    subject: &Value,
-    others: &[&Value],
-) -> String {
+fn verdict(config_text: &str, former: Option<&Value>, subject: &Value, others: &[&Value]) -> String {
     let others: Vec<Known> = others.iter().map(|other| known(other)).collect();
     let neighbours = Neighbours { autoscalers: others.iter().collect(), ..Neighbours::default() };
-    actions(&judge(
-        &known(subject),
-        former.map(known).as_ref(),
-        &neighbours,
-        &config(config_text).vpa,
-    ))
+    actions(&judge(&known(subject), former.map(known).as_ref(), &neighbours, &config(config_text).vpa))
 }
 
 #[test]
@@ -50,28 +39,19 @@ fn denies_a_duplicate_only_when_it_is_new() {
 #[test]
 fn accepts_beside_a_namesake_or_a_vpa_being_deleted() {
     let deleting = vpa("first", json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}}));
-    assert_eq!(
-        verdict("", None, &vpa("second", json!({})), &[&deleting, &vpa("second", json!({}))]),
-        ""
-    );
+    assert_eq!(verdict("", None, &vpa("second", json!({})), &[&deleting, &vpa("second", json!({}))]), "");
 }
 
 #[test]
 fn replaces_excuses_one_holder_and_no_other() {
     let renamed = vpa("new", json!({"metadata": {"annotations": {crate::names::REPLACES: "old"}}}));
-    assert_eq!(
-        verdict("", None, &renamed, &[&vpa("old", json!({})), &vpa("other", json!({}))]),
-        "warn deny"
-    );
+    assert_eq!(verdict("", None, &renamed, &[&vpa("old", json!({})), &vpa("other", json!({}))]), "warn deny");
 }
 
 #[test]
 fn an_off_duplicate_may_not_be_switched_on() {
-    let (allow, active, off) = (
-        "vpa: {allowOffDuplicates: true}",
-        vpa("active", json!({})),
-        vpa("goldilocks", mode("Off")),
-    );
+    let (allow, active, off) =
+        ("vpa: {allowOffDuplicates: true}", vpa("active", json!({})), vpa("goldilocks", mode("Off")));
     assert_eq!(verdict(allow, None, &off, &[&active]), "");
     assert_eq!(verdict(allow, Some(&off), &vpa("goldilocks", mode("Auto")), &[&active]), "deny");
 }
@@ -81,12 +61,7 @@ fn an_update_may_keep_a_violation_and_not_add_one() {
     let contract = "vpa: {contract: {updateModes: [InPlaceOrRecreate]}}";
     let (auto, good) = (vpa("a", mode("Auto")), vpa("a", mode("InPlaceOrRecreate")));
     assert_eq!(
-        verdict(
-            contract,
-            Some(&auto),
-            &merged(&auto, json!({"spec": {"updatePolicy": {"minReplicas": 2}}})),
-            &[]
-        ),
+        verdict(contract, Some(&auto), &merged(&auto, json!({"spec": {"updatePolicy": {"minReplicas": 2}}})), &[]),
         "warn"
     );
     assert_eq!(verdict(contract, Some(&good), &auto, &[]), "deny");
@@ -94,15 +69,10 @@ fn an_update_may_keep_a_violation_and_not_add_one() {
 
 #[test]
 fn warns_where_nobody_would_see_an_hpas_denial() {
-    let hpa = object(
-        "autoscaling/v2",
-        HPA.1,
-        json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}}),
-    );
-    let owned = merged(
-        &hpa,
-        json!({"metadata": {"ownerReferences": [{"kind": "App", "name": "a", "controller": true}]}}),
-    );
+    let hpa =
+        object("autoscaling/v2", HPA.1, json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}}));
+    let owned =
+        merged(&hpa, json!({"metadata": {"ownerReferences": [{"kind": "App", "name": "a", "controller": true}]}}));
     assert_eq!(verdict("", None, &hpa, &[&vpa("a", json!({}))]), "deny");
     assert_eq!(verdict("", None, &owned, &[&vpa("a", json!({}))]), "warn");
 }

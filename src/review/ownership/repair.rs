@@ -1,4 +1,4 @@
-//! Reads and repairs `managedFields`.
+//! Repairs `managedFields`.
 //!
 //! The API server works out ownership before it calls a webhook. When a guard undoes part of a
 //! write, the ownership that moved with that part must move back, or the write is still stored and
@@ -9,36 +9,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Object;
+use super::is_leaf;
 use crate::json::{Document, Node, Step, differing_children, quote};
 use crate::names;
+use crate::review::Object;
 
 /// No guard edits deeper than this, and it bounds the recursion.
 const MAX_DEPTH: usize = 64;
-
-/// The entries that own `path`, or own something in the first list on the way to it.
-fn owners<'a>(object: &Object<'a>, path: &[Step]) -> impl Iterator<Item = Node<'a>> {
-    object.managed_fields.items().filter(move |entry| {
-        let mut fields = entry.get("fieldsV1");
-        for (depth, key) in path.iter().map_while(Step::key).enumerate() {
-            // An atomic map is owned whole. Annotations and labels never are.
-            if depth > 0 && is_leaf(fields) {
-                return !path.iter().take(depth).any(|step| step.is("metadata"));
-            }
-            let child = fields.entries().find(|(name, _)| name.strip_prefix("f:") == Some(key));
-            fields = child.map(|(_, child)| child).unwrap_or_default();
-        }
-        fields.exists()
-    })
-}
-
-pub fn is_owned(object: &Object, path: &[Step]) -> bool {
-    owners(object, path).next().is_some()
-}
-
-pub fn latest_owner<'a>(object: &Object<'a>, path: &[Step]) -> Option<Cow<'a, str>> {
-    owners(object, path).max_by_key(|entry| entry.get("time").raw())?.get("manager").as_str()
-}
 
 /// The `managedFields` for `kept`, which is what the guards made of `sent`. `None` if those of
 /// `sent` are right as they are.
@@ -75,15 +52,9 @@ impl Touched {
                 let Some(key) = fields_key(&step).filter(|_| !step.is("managedFields")) else {
                     return;
                 };
-                let stored =
-                    stored_children.get_or_insert_with(|| children_of(stored)).get(&step).copied();
+                let stored = stored_children.get_or_insert_with(|| children_of(stored)).get(&step).copied();
                 let child = if step.key().is_some_and(names::is_state_key) {
-                    Touched {
-                        is_undone: true,
-                        was_stored: false,
-                        was_sent: true,
-                        children: HashMap::default(),
-                    }
+                    Touched { is_undone: true, was_stored: false, was_sent: true, children: HashMap::default() }
                 } else {
                     Touched::between(stored.unwrap_or_default(), sent, kept, depth + 1)
                 };
@@ -97,8 +68,7 @@ impl Touched {
 
     fn undoes(&self, path: &[Step]) -> bool {
         let mut keys = path.iter().map_while(fields_key);
-        keys.try_fold(self, |touched, key| touched.children.get(&key))
-            .is_some_and(|touched| touched.is_undone)
+        keys.try_fold(self, |touched, key| touched.children.get(&key)).is_some_and(|touched| touched.is_undone)
     }
 
     fn forget_removals(&mut self) {
@@ -122,8 +92,7 @@ impl Touched {
             is_member(after) || (is_member(before) && !self.was_sent)
         };
         let mut pairs: BTreeMap<Cow<str>, [Node; 2]> = BTreeMap::new();
-        for (key, fields) in before.entries().filter(|(key, _)| self.children.contains_key(&**key))
-        {
+        for (key, fields) in before.entries().filter(|(key, _)| self.children.contains_key(&**key)) {
             pairs.entry(key).or_default()[0] = fields;
         }
         for (key, fields) in after.entries().filter(|(key, _)| key != ".") {
@@ -131,10 +100,7 @@ impl Touched {
         }
         let mut members = String::new();
         for (key, [before, after]) in pairs {
-            let merged = self
-                .children
-                .get(&*key)
-                .map_or_else(|| whole(after), |child| child.merge(before, after));
+            let merged = self.children.get(&*key).map_or_else(|| whole(after), |child| child.merge(before, after));
             if let Some(merged) = merged {
                 members.extend([",", &quote(&key), ":", &merged]);
             }
@@ -156,14 +122,8 @@ fn fields_key(step: &Step) -> Option<String> {
     }
 }
 
-fn is_leaf(fields: Node) -> bool {
-    fields.is_object() && fields.entries().next().is_none()
-}
-
 fn children_of(node: Node<'_>) -> HashMap<Step<'_>, Node<'_>> {
-    let items = node
-        .items()
-        .filter_map(|item| Some((Step::Named { name: item.get("name").as_str()? }, item)));
+    let items = node.items().filter_map(|item| Some((Step::Named { name: item.get("name").as_str()? }, item)));
     node.entries().map(|(key, value)| (Step::Key(key), value)).chain(items).collect()
 }
 
@@ -178,14 +138,8 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn all(object: &Object<'a>) -> impl Iterator<Item = Entry<'a>> {
         object.managed_fields.items().map(|node| {
-            let [fields, order @ ..] = node.pick([
-                "fieldsV1",
-                "operation",
-                "time",
-                "manager",
-                "apiVersion",
-                "subresource",
-            ]);
+            let [fields, order @ ..] =
+                node.pick(["fieldsV1", "operation", "time", "manager", "apiVersion", "subresource"]);
             Entry { node, fields, order: order.map(|part| part.raw().trim_matches('"')) }
         })
     }
@@ -206,8 +160,7 @@ impl<'a> Entry<'a> {
             return self.node.raw().into();
         }
         let others = self.node.entries().filter(|(key, _)| key != "fieldsV1");
-        let others: String =
-            others.map(|(key, value)| format!("{}:{},", quote(&key), value.raw())).collect();
+        let others: String = others.map(|(key, value)| format!("{}:{},", quote(&key), value.raw())).collect();
         format!("{{{others}\"fieldsV1\":{text}}}").into()
     }
 }
@@ -216,9 +169,7 @@ impl<'a> Entry<'a> {
 fn same_set(one: Node, other: Node, depth: usize) -> bool {
     let mut same = depth < MAX_DEPTH && one.exists() == other.exists();
     if same {
-        differing_children(one, other, |_, one, other| {
-            same = same && same_set(one, other, depth + 1)
-        });
+        differing_children(one, other, |_, one, other| same = same && same_set(one, other, depth + 1));
     }
     same
 }
@@ -234,26 +185,19 @@ fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Option<String> {
     let mut entries = Vec::new();
     let (mut is_as_sent, mut is_as_stored) = (true, true);
     for [before, after] in pairs.into_values() {
-        let Some(fields) =
-            touched.merge(before.fields, after.fields).filter(|fields| fields != "{}")
-        else {
+        let Some(fields) = touched.merge(before.fields, after.fields).filter(|fields| fields != "{}") else {
             is_as_sent &= !after.node.exists();
             is_as_stored &= !before.node.exists();
             continue;
         };
-        let (same_as_stored, same_as_sent) =
-            (before.has_fields(&fields), after.has_fields(&fields));
+        let (same_as_stored, same_as_sent) = (before.has_fields(&fields), after.has_fields(&fields));
         is_as_sent &= same_as_sent;
         is_as_stored &= same_as_stored;
         let basis = if after.node.exists() { after } else { before };
-        entries.push((
-            basis.order,
-            if same_as_sent { after.node.raw().into() } else { basis.with_fields(&fields) },
-        ));
+        entries.push((basis.order, if same_as_sent { after.node.raw().into() } else { basis.with_fields(&fields) }));
     }
     // The old times too, where nothing else is left of the write.
-    let is_all_undone =
-        || sent.changes_from(stored).changes.iter().all(|change| touched.undoes(&change.path));
+    let is_all_undone = || sent.changes_from(stored).changes.iter().all(|change| touched.undoes(&change.path));
     if is_as_stored && stored.managed_fields.exists() && is_all_undone() {
         let stored = stored.managed_fields.raw();
         return (stored != sent.managed_fields.raw()).then(|| stored.to_owned());

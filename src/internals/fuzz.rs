@@ -1,0 +1,140 @@
+//! What each fuzz target checks. They panic on a fault, and `cargo test` runs them on the seeds.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a target reports")]
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::admission::pipeline::{Memory, Pipeline, Plan};
+use crate::admission::verdict;
+use crate::config::{Config, Mode, PathPattern};
+use crate::guards::Phase;
+use crate::guards::rollouts::State;
+use crate::guards::vpa::{self, Known};
+use crate::json::{self, Document, Node};
+use crate::loops::{Detector, Subject};
+use crate::quantity::{self, Fields, Spelling};
+use crate::review::{Object, Operation, Write};
+use crate::util::{Span, Time};
+use crate::yaml::{self, Dialect, Source};
+
+const NOW: Time = Time::from_secs(1_800_000_000);
+
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let text = "resources: [{group: apps, kind: Deployment, quantities: {paths: ['spec.template.spec.containers[].resources.*.*']},
+                 metadata: {protect: [{annotation: 'guard*'}, {label: 'example*'}, {templateAnnotation: 'checksum*', removableBy: []}]}}]";
+    Config::read("fuzz", text.as_bytes()).unwrap()
+});
+
+fn has_repeated_key(node: Node) -> bool {
+    let mut seen = foldhash::HashSet::default();
+    node.entries().any(|(key, value)| !seen.insert(key) || has_repeated_key(value))
+        || node.items().any(has_repeated_key)
+}
+
+/// The reader agrees with serde_json, no guard panics, and every patch applies.
+pub fn review(bytes: &[u8]) {
+    let Ok(text) = std::str::from_utf8(bytes) else { return };
+    let read = Document::parse(text);
+    if text.len() < 20_000 {
+        assert_eq!(read.is_ok(), serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+    }
+    let Ok(document) = read else { return };
+    let Ok(write) = Write::from_review(document.root()) else { return };
+    let Some(kind) = CONFIG.kind(&write.group, &write.kind).filter(|_| write.operation != Operation::Other) else {
+        return;
+    };
+    let memory = Memory::new(NOW);
+    let pipeline = Pipeline {
+        config: &CONFIG,
+        kind,
+        schema: None,
+        memory: &memory,
+        can_release: true,
+        is_exempt: false,
+        now: NOW,
+    };
+    for phase in [Phase::Mutate, Phase::Validate] {
+        let judged = pipeline.run(&write, Plan::of(phase));
+        // The API server repeats no key, and sends nothing that serde_json cannot hold.
+        if !judged.patch.is_empty() && text.parse::<Value>().is_ok() && !has_repeated_key(document.root()) {
+            let patch: json_patch::Patch =
+                serde_json::from_str(&format!("[{}]", judged.patch.join(","))).expect("the patch is JSON");
+            json_patch::patch(&mut write.new.root.raw().parse().unwrap(), &patch).expect("the patch applies");
+        }
+        let response = verdict::decide(&write, phase, Mode::Enforce, judged.findings, judged.patch).response;
+        response.to_review(&write.request_uid).parse::<Value>().expect("the response is JSON");
+    }
+    Detector::default().observe(&write, &|| Subject::of(&write), &CONFIG.loops, NOW);
+}
+
+/// A respelled quantity is canonical.
+pub fn quantity(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if let Spelling::Respelled(canonical) = quantity::spelling(&text) {
+        assert_eq!(quantity::spelling(&canonical), Spelling::Canonical);
+    }
+    quantity::multiply(&text, 128);
+}
+
+pub fn path(bytes: &[u8]) {
+    if let Ok(pattern) = PathPattern::try_from(String::from_utf8_lossy(bytes).into_owned()) {
+        assert!(!Fields::of_kind("", "", &[pattern]).is_empty());
+    }
+}
+
+/// Whatever the annotations hold, no change waits past `maxInterval`, and a release is valid JSON.
+pub fn state(bytes: &[u8]) {
+    let value = String::from_utf8_lossy(bytes);
+    let object = |hash: &str| {
+        let annotations = json!({crate::names::ROLLOUT_STATE: value, crate::names::CANARY: value, "x.io/a": hash});
+        let pod = json!({"containers": [{"name": "app", "env": [{"name": "STAKATER_A", "value": "x"}]}]});
+        let template = json!({"metadata": {"annotations": {"wave.pusher.com/config-hash": hash}}, "spec": pod});
+        json!({"metadata": {"uid": "u1", "resourceVersion": "7", "annotations": annotations}, "spec": {"template": template}})
+    };
+    let request = json!({"uid": "r", "kind": {"group": "apps", "kind": "Deployment"}, "operation": "UPDATE", "object": object("2"), "oldObject": object("1")});
+    review(
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+            .to_string()
+            .as_bytes(),
+    );
+
+    let stored = Document::parse(object("1").to_string()).unwrap();
+    let stored = Object::new(stored.root());
+    if let Some(state) = State::of(&stored) {
+        assert!(
+            Time::default() + state.pace.wait(&CONFIG.rollouts, NOW)
+                <= Time::default() + CONFIG.rollouts.max_interval + Span::secs(2)
+        );
+        Document::parse(json::apply(stored.root, &state.release(&stored, &CONFIG.rollouts, NOW)).text)
+            .expect("a release is JSON");
+    }
+}
+
+/// A config is read, or refused with a line.
+pub fn config(bytes: &[u8]) {
+    if let Err(error) = Config::read("fuzz", bytes) {
+        assert!(error.line.is_some_and(|line| line > 0), "{error}");
+    }
+}
+
+/// Every span is within the source, and the VPA rules take whatever was read.
+pub fn manifest(bytes: &[u8]) {
+    let Ok(source) = Source::read(bytes) else { return };
+    assert_eq!(source.encode(source.text().to_owned()), bytes);
+    let mut objects = Vec::new();
+    for parsed in yaml::documents(&source, Dialect::Kubectl).flatten() {
+        assert!(parsed.spans().all(|span| source.text().get(span).is_some()));
+        let [api_version, kind] = parsed.root().pick(["apiVersion", "kind"]).map(Node::text);
+        let object = Object::new(parsed.root());
+        objects.push(Known::read(
+            crate::review::group_of(&api_version),
+            &kind,
+            &object.namespace.text(),
+            &object,
+            &CONFIG,
+        ));
+    }
+    vpa::audit(&objects.iter().collect::<Vec<_>>(), &CONFIG.vpa, |_| true, |_, _| {});
+}
