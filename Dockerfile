@@ -7,7 +7,7 @@ COPY . .
 # Linked statically, so that the image needs nothing else. Naming the target keeps that flag away
 # from procedural macros. The CA file is for a parent cluster with a public certificate.
 RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS="-C target-feature=+crt-static" \
+    && RUSTFLAGS="-C target-feature=+crt-static" CARGO_PROFILE_RELEASE_STRIP=true \
        cargo build --release --locked --target "$target" --target-dir /tmp/target \
     && mkdir -p /out/etc/ssl/certs \
     && cp "/tmp/target/$target/release/churnguard" LICENSE /out/ \

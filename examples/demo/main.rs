@@ -1,0 +1,147 @@
+//! Replays each incident on a throwaway control plane, without churnguard and then with it.
+
+#[path = "../../tests/harness/mod.rs"]
+mod harness;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use harness::*;
+
+const CONFIG: &str = "rollouts: {minInterval: 2s, maxInterval: 8s}\n";
+const FOUGHT_OVER: &str = "field.cattle.io/publicEndpoints";
+const MEASURES: [&str; 6] = [
+    "Annotation ping-pong: versions stored in 3 s",
+    "Quantity spelling: reconciles in 3 s",
+    "Rollout storm: ReplicaSets from 50 hashes",
+    "VPA ownership: VPAs admitted for one target",
+    "Orphans: copies left of a deleted project",
+    "Unconfigured fight: versions stored in 3 s",
+];
+
+/// Replays each incident on a throwaway control plane, without churnguard and then with it
+///
+/// Everything runs on loopback, and no kubeconfig of yours is read.
+#[derive(Parser)]
+struct Demo {
+    /// Keep it all running afterwards, and print how to point kubectl at it
+    #[arg(long)]
+    keep: bool,
+}
+
+fn main() -> ExitCode {
+    if std::env::var_os(guard::ROLE).is_some() {
+        return churnguard::run();
+    }
+    let demo = Demo::parse();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        tokio::select! {
+            () = demo.run() => ExitCode::SUCCESS,
+            _ = tokio::signal::ctrl_c() => ExitCode::from(130),
+        }
+    })
+}
+
+impl Demo {
+    async fn run(&self) {
+        eprintln!("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
+        let plane = ControlPlane::start().await.with_controllers().await;
+        plane.add_crds(&[crd(&project(""), json!({}))]).await;
+        plane.api.create(&project("bystander")).await.ok();
+
+        eprintln!("Without churnguard");
+        let before = replay(&plane, "before").await;
+        plane.kubectl("delete instances --all -n shop", "").ok();
+        eprintln!("With churnguard");
+        let guard = Guard::register(
+            &plane,
+            &(incidents::reclaiming_config(&plane.kubeconfig("churnguard"), "1s") + CONFIG),
+            &[],
+        )
+        .await;
+        let after = replay(&plane, "after").await;
+        eprintln!("Letting a fight run in a dry-run namespace, until `churnguard top` shows it");
+        let top = top_during_a_fight(&plane).await;
+
+        println!("\n$ churnguard top -n staging\n{top}");
+        println!("{:48}{:>9}{:>9}", "", "without", "with");
+        for ((measure, before), after) in MEASURES.iter().zip(before).zip(after) {
+            println!("{measure:48}{before:>9}{after:>9}");
+        }
+        if self.keep {
+            let kubectl = programs::program("kubectl");
+            println!("\nIt is still running. In another terminal:\n");
+            println!(
+                "  export KUBECONFIG={} PATH={}:$PATH",
+                plane.kubeconfig("person"),
+                kubectl.parent().unwrap().display()
+            );
+            println!("  kubectl -n shop get deployments,verticalpodautoscalers\n  cargo run -- top\n");
+            println!("Its config is {}, and is reloaded when you edit it.", guard.scratch.path("config.yaml"));
+            println!("Metrics are at http://{}/metrics. Ctrl-C removes everything.", guard.admin);
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+async fn replay(plane: &ControlPlane, round: &str) -> Vec<usize> {
+    let (api, mut results) = (&plane.api, Vec::new());
+    let mut measured = |result: usize| {
+        eprintln!("  {}: {result}", MEASURES[results.len()]);
+        results.push(result);
+    };
+    measured(
+        incidents::versions_in_a_fight(
+            plane,
+            &workload_deployment(&format!("idle-{round}")),
+            DATUM_KEY,
+            ["compute"; 2],
+        )
+        .await,
+    );
+    measured(incidents::reconciles_of_a_keeper(plane, &format!("keeper-{round}")).await.0);
+
+    let web = api.create(&deployment(&format!("web-{round}"))).await.ok();
+    incidents::storm(&plane.user("operator", "wave"), &web, incidents::set_hash).await;
+    measured(incidents::revisions(api, &web).await);
+    measured(
+        incidents::race_for_a_target(api, &format!("web-{round}"), 10)
+            .await
+            .iter()
+            .filter(|reply| reply.code == 201)
+            .count(),
+    );
+
+    api.create(&project("acme")).await.ok();
+    api.create_all((0..5).map(|number| instance(&format!("vm-{number}"), "acme"))).await;
+    api.delete(&project("acme")).await.ok();
+    let left = async || api.list("/apis/compute.datumapis.com/v1alpha/instances").await.len();
+    let _ =
+        tokio::time::timeout(Duration::from_secs(4), until("the copies are gone", async || left().await == 0)).await;
+    measured(left().await);
+
+    measured(
+        incidents::versions_in_a_fight(
+            plane,
+            &workload_deployment(&format!("fought-{round}")),
+            FOUGHT_OVER,
+            ["agent", "operator"],
+        )
+        .await,
+    );
+    results
+}
+
+async fn top_during_a_fight(plane: &ControlPlane) -> String {
+    plane.api.create(&merged(&namespace("staging"), labels(json!({"churnguard.dev/mode": "dry-run"})))).await.ok();
+    let object = plane.api.create(&within_namespace("staging", &workload_deployment("kafka"))).await.ok();
+    let _fight = incidents::fight(plane, &object, FOUGHT_OVER, ["agent", "operator"]).await;
+    let mut shown = String::new();
+    until("top shows the fight", async || {
+        shown = plane.churnguard("top -n staging").ok().out;
+        shown.contains("Likely fix")
+    })
+    .await;
+    shown
+}

@@ -1,0 +1,1 @@
+../../../tests/data/config-v1.yaml

@@ -1,0 +1,1 @@
+../../../manifests/examples/datum-orphans.yaml

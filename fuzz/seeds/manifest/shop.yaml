@@ -1,0 +1,1 @@
+../../../tests/data/manifests/shop.yaml

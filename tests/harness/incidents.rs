@@ -1,0 +1,135 @@
+//! Replays of the incidents. They only measure, so the same code runs with and without churnguard.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::objects::*;
+use super::{Api, ControlPlane, Reply, every, until};
+
+/// Runs until it is dropped.
+pub struct Controller(AbortOnDropHandle<()>);
+
+impl Controller {
+    /// Reconciles once, and again on each stored version. It writes if `reconcile` edits the object.
+    pub async fn start(api: Api, object: &Value, reconcile: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        let first = api.get(object).await;
+        let mut versions = futures::stream::iter([first.clone()]).chain(api.watch(&first).await);
+        Controller(AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(seen) = versions.next().await {
+                let mut desired = seen.clone();
+                reconcile(&mut desired);
+                if desired != seen {
+                    api.put(&desired).await;
+                }
+            }
+        })))
+    }
+}
+
+/// One controller merges `key` into the annotations, and another assigns the whole map.
+pub async fn fight(plane: &ControlPlane, object: &Value, key: &'static str, managers: [&str; 2]) -> [Controller; 2] {
+    let [adder, stripper] = managers.map(|manager| plane.user("operator", manager));
+    [
+        Controller::start(adder, object, move |object| {
+            object["metadata"]["annotations"][key] = "configmap/settings".into()
+        })
+        .await,
+        Controller::start(stripper, object, |object| {
+            drop(object["metadata"].as_object_mut().unwrap().remove("annotations"))
+        })
+        .await,
+    ]
+}
+
+/// The versions that are stored in 3 s of such a fight.
+pub async fn versions_in_a_fight(
+    plane: &ControlPlane,
+    object: &Value,
+    key: &'static str,
+    managers: [&str; 2],
+) -> usize {
+    let created = plane.api.create(object).await.ok();
+    let controllers = fight(plane, &created, key, managers).await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    drop(controllers);
+    plane.api.versions_since(&created).await
+}
+
+/// An operator makes a StatefulSet from a keeper, and compares the two as text. Returns how often it
+/// reconciles in 3 s, and the keeper's memory as it is stored.
+pub async fn reconciles_of_a_keeper(plane: &ControlPlane, name: &str) -> (usize, Value) {
+    let operator = plane.user("operator", "clickhouse-operator");
+    let keeper = plane.api.create(&keeper(name, "2048Mi")).await.ok();
+    let memory = keeper.pointer(KEEPER_MEMORY).unwrap().clone();
+    let mut desired = merged(&stateful_set(name), json!({"spec": {"replicas": 0}}));
+    container(&mut desired)["resources"] = json!({"limits": {"memory": memory}});
+    let (mut wakes, mut reconciles) = (operator.watch(&keeper).await, 0);
+    let operate = async {
+        loop {
+            reconciles += 1;
+            let mut stored = operator.apply(&desired, "clickhouse-operator").await.ok();
+            if container(&mut stored)["resources"]["limits"]["memory"] != memory {
+                operator.patch_at(&keeper, "/status", json!({"status": {"taskID": reconciles}})).await.ok();
+            }
+            wakes.next().await;
+        }
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(3), operate).await;
+    (reconciles, memory)
+}
+
+/// Sends 50 trigger values in 10 s, each once, and waits for the last to be live.
+pub async fn storm(api: &Api, workload: &Value, set: fn(&mut Value, usize)) -> Vec<Reply> {
+    let (mut ticks, mut replies) = (every(200), Vec::new());
+    for value in 1..=50 {
+        ticks.tick().await;
+        replies.push(api.update(workload, |workload| set(workload, value)).await);
+    }
+    until("the last trigger value is live", async || {
+        let live = api.get(workload).await;
+        let mut wanted = live.clone();
+        set(&mut wanted, 50);
+        wanted == live && live["status"]["observedGeneration"] == live["metadata"]["generation"]
+    })
+    .await;
+    replies
+}
+
+pub fn set_hash(workload: &mut Value, value: usize) {
+    *workload = merged(workload, hash(value));
+}
+
+pub fn set_reloader_env(workload: &mut Value, value: usize) {
+    let env = container(workload)["env"].as_array_mut().unwrap();
+    env.retain(|entry| entry["name"] != "STAKATER_TLS_SECRET");
+    env.push(json!({"name": "STAKATER_TLS_SECRET", "value": value.to_string()}));
+}
+
+/// The ReplicaSets of a Deployment, or the ControllerRevisions of a StatefulSet.
+pub async fn revisions(api: &Api, workload: &Value) -> usize {
+    let plural = if workload["kind"] == "Deployment" { "replicasets" } else { "controllerrevisions" };
+    api.list(&format!(
+        "/apis/apps/v1/namespaces/shop/{plural}?labelSelector=app={}",
+        workload["metadata"]["name"].as_str().unwrap()
+    ))
+    .await
+    .len()
+}
+
+/// Creates this many VPAs for one target at once.
+pub async fn race_for_a_target(api: &Api, target: &str, count: usize) -> Vec<Reply> {
+    futures::future::join_all(
+        (0..count).map(async |number| api.create(&vpa(&format!("{target}-{number}"), target)).await),
+    )
+    .await
+}
+
+/// The shipped Datum config, set to delete at a test's pace.
+pub fn reclaiming_config(projects_kubeconfig: &str, grace: &str) -> String {
+    include_str!("../../manifests/examples/datum-orphans.yaml")
+        .replace("action: report", &format!("action: delete\n      gracePeriod: {grace}\n      sweepInterval: 200ms"))
+        .replace("/etc/churnguard/projects", projects_kubeconfig)
+}

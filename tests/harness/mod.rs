@@ -1,0 +1,52 @@
+//! A real control plane on loopback, and churnguard beside it. The tests, the demo and the
+//! benchmark all run on this.
+
+#![allow(dead_code, unused_imports, reason = "each program that includes this uses a part of it")]
+
+pub mod api;
+pub mod control_plane;
+pub mod download;
+pub mod guard;
+pub mod https;
+pub mod incidents;
+pub mod install;
+pub mod objects;
+pub mod process;
+pub mod programs;
+pub mod prometheus;
+
+use std::time::{Duration, Instant};
+
+pub use api::{Api, Reply};
+pub use control_plane::ControlPlane;
+pub use guard::Guard;
+pub use objects::*;
+pub use serde_json::{Value, json};
+
+/// Waits for a condition. The limit is only there to end a test that has failed.
+pub async fn until(what: &str, holds: impl AsyncFnMut() -> bool) {
+    within(Duration::from_secs(60), what, holds).await;
+}
+
+pub async fn within(limit: Duration, what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !holds().await {
+        assert!(started.elapsed() < limit, "waited {limit:?} for this in vain: {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// Paces traffic, and never stands in for a condition.
+pub fn every(millis: u64) -> tokio::time::Interval {
+    let mut ticks = tokio::time::interval(Duration::from_millis(millis));
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    ticks
+}
+
+pub fn project_file(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn yaml_documents(text: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(text).unwrap()
+}

@@ -1,0 +1,108 @@
+use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::{Duration, Instant};
+
+use crate::harness::install::Install;
+use crate::harness::*;
+
+const LENGTH: Duration = Duration::from_secs(600);
+const WORKLOADS: usize = 20;
+
+/// Returns the number of turns.
+async fn repeat(started: Instant, millis: u64, mut step: impl AsyncFnMut(usize)) -> usize {
+    let (mut ticks, mut turns) = (every(millis), 0);
+    while ticks.tick().await.into_std() < started + LENGTH {
+        step(turns).await;
+        turns += 1;
+    }
+    turns
+}
+
+fn workload(number: usize) -> Value {
+    merged(&deployment(&format!("web-{}", number % WORKLOADS)), json!({"spec": {"replicas": 0}}))
+}
+
+/// Every incident at once, with replicas killed at random and the API server restarted half way.
+/// One replica is never killed, so that its memory shows the whole run.
+#[tokio::test]
+async fn ten_minutes_of_every_incident_lose_nothing() {
+    let mut plane = ControlPlane::start().await.with_controllers().await;
+    plane.add_crds(&[crd(&project(""), json!({}))]).await;
+    let mut config =
+        yaml_documents(&incidents::reclaiming_config(&plane.kubeconfig("churnguard"), "2s").replace("200ms", "2s"))
+            .remove(0);
+    config["rollouts"] = json!({"minInterval": "2s", "maxInterval": "30s", "rate": 2, "burst": 10});
+    config["resources"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"group": "autoscaling.k8s.io", "kind": "VerticalPodAutoscaler", "failurePolicy": "Fail"}));
+    let install = Install::chart(&plane, &json!({"config": config}).to_string()).await;
+    let (mut guards, service) = install.run_several(&plane, 3, &[]).await;
+    let (api, survivor) = (plane.api.clone(), guards.remove(0));
+    api.create_all((0..WORKLOADS).map(workload).chain([
+        keeper("k", "2Gi"),
+        workload_deployment("idle"),
+        project("acme"),
+    ]))
+    .await;
+    api.create(&instance("healthy", "acme")).await.ok();
+
+    let (last_hashes, races_won, memory) = (RefCell::new([0; WORKLOADS]), Cell::new(0), RefCell::new(Vec::new()));
+    let started = Instant::now();
+    let (hashes, races, kills, ..) = tokio::join!(
+        repeat(started, 100, async |turn| {
+            until("the write is acknowledged", async || api.patch(&workload(turn), hash(turn)).await.code == 200).await;
+            last_hashes.borrow_mut()[turn % WORKLOADS] = turn;
+        }),
+        repeat(started, 1_000, async |turn| {
+            let replies = incidents::race_for_a_target(&api, &format!("target-{turn}"), 5).await;
+            races_won.set(races_won.get() + usize::from(replies.iter().any(|reply| reply.code == 201)));
+        }),
+        repeat(started, 20_000, async |turn| {
+            let dice = BuildHasherDefault::<DefaultHasher>::default().hash_one(turn);
+            tokio::time::sleep(Duration::from_millis(dice % 10_000)).await;
+            drop(guards.remove((dice >> 32) as usize % guards.len()));
+            service.route(guards.iter().chain([&survivor]));
+            guards.push(install.launch(None, &[], &[]).ready().await);
+            service.route(guards.iter().chain([&survivor]));
+        }),
+        repeat(started, 100, async |turn| {
+            api.patch(
+                &workload_deployment("idle"),
+                annotations(if turn % 2 == 0 { json!({DATUM_KEY: "v"}) } else { Value::Null }),
+            )
+            .await;
+            api.patch(&keeper("k", ""), keeper("k", "2048Mi")).await;
+        }),
+        repeat(started, 2_000, async |turn| {
+            let name = format!("p{turn}");
+            api.create(&project(&name)).await;
+            api.create(&instance(&name, &name)).await;
+            until("the project is deleted", async || [200, 404].contains(&api.delete(&project(&name)).await.code))
+                .await;
+        }),
+        repeat(started, 60_000, async |_| memory.borrow_mut().push(survivor.process.mebibytes("VmRSS").round())),
+        async {
+            tokio::time::sleep(LENGTH / 2).await;
+            plane.restart_apiserver(&[]).await;
+        },
+    );
+
+    let last_hashes = last_hashes.into_inner();
+    for (number, last) in last_hashes.iter().enumerate() {
+        until("the last hash lands", async || hash_of(&api.get(&workload(number)).await) == &json!(last.to_string()))
+            .await;
+    }
+    until("only the healthy copy is left", async || {
+        api.list("/apis/compute.datumapis.com/v1alpha/instances").await.len() == 1
+    })
+    .await;
+    assert!(api.exists(&instance("healthy", "")).await);
+    let scan = plane.churnguard("scan -o json").json();
+    let mut memory = memory.into_inner();
+    memory.push(survivor.process.mebibytes("VmRSS").round());
+    println!("{hashes} hashes, {races} races of which {} had a winner, {kills} kills", races_won.get());
+    println!("{} VPAs on {} targets; the survivor's MiB by minute: {memory:?}", scan["vpas"], scan["uniqueTargets"]);
+    assert_eq!(scan["vpas"], scan["uniqueTargets"]);
+    assert!(memory[memory.len() - 1] <= memory[2] + 5.0);
+}

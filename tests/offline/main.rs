@@ -1,0 +1,16 @@
+//! The program and the shipped files, with no cluster.
+
+mod check;
+mod docs;
+mod download;
+mod fix;
+#[path = "../harness/mod.rs"]
+mod harness;
+mod limits;
+mod serve;
+mod shipped;
+
+/// Runs churnguard in a folder. `args` are split at spaces.
+fn churnguard(folder: &harness::process::Scratch, args: &str, input: impl AsRef<[u8]>) -> harness::process::Ran {
+    harness::process::run(harness::guard::command().args(args.split(' ')).current_dir(folder.root()), input)
+}

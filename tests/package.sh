@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs the committed tree from a git URL and from `cargo package`'s output, and runs each result
+# outside the checkout.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CARGO_TARGET_DIR=$work/target
+cd "$work"
+
+git clone --quiet "$checkout" clone
+cargo package --quiet --locked --no-verify --manifest-path clone/Cargo.toml
+tar -xzf target/package/churnguard-*.crate
+cargo install --quiet --debug --locked --root from-git --git "file://$work/clone" churnguard
+cargo install --quiet --debug --locked --root from-package --path churnguard-*
+rm -rf clone churnguard-* target
+
+for root in from-git from-package; do
+  "$root/bin/churnguard" check - <"$checkout/tests/data/manifests/shop.yaml" >found.txt || test $? -eq 1
+  diff found.txt "$checkout/tests/data/manifests/shop.txt"
+  echo "$root works"
+done
