@@ -116,7 +116,7 @@ pub async fn growth() {
             review(&with(old), &with(containers)).to_string()
         }),
     ];
-    println!("\nCPU in µs per KiB of review, both paths together, as an object grows; linear cost keeps it level");
+    println!("\nCPU in µs per item, both paths together, as an object grows; linear cost keeps it level");
     println!("{:28}{:>10}{:>10}{:>10}", "count of", "100", "1,000", "10,000");
     let mut load = Load::on(&guard, 2).await;
     for (name, make) in shapes {
@@ -126,7 +126,7 @@ pub async fn growth() {
             for path in ["/mutate", "/validate"] {
                 cost += load.run(path, &template, 200_000 / count, |_| true).await;
             }
-            print!("{:>10.1}", cost / template.kibibytes());
+            print!("{:>10.2}", cost / count as f64);
         }
         println!();
     }

@@ -121,6 +121,10 @@ impl Material {
         Identity { chain: self.serving.certificate.clone(), key: self.serving.key.clone(), bundle: self.bundle.clone() }
     }
 
+    pub fn is_usable(&self, now: Time) -> bool {
+        self.serving.remaining(now) > Span::ZERO
+    }
+
     pub fn from_entries(entry: impl Fn(&str) -> String) -> Self {
         let pair = |name: &str| Pair { certificate: entry(&format!("{name}.crt")), key: entry(&format!("{name}.key")) };
         let next_signer = Some(pair("next-signer")).filter(|pair| !pair.certificate.is_empty());

@@ -45,13 +45,15 @@ impl Cluster {
             return self.judge_budget(&subject, config, deadline).await;
         }
 
+        // A slow lookup must leave time for the claim.
+        let halfway = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
         let own_target = async {
             match subject.vpa() {
-                Some(_) => Some(by(deadline, self.target_of(&subject, config)).await),
+                Some(_) => Some(by(halfway, self.target_of(&subject, config)).await),
                 None => None,
             }
         };
-        let (autoscalers, mut target) = join(self.autoscalers(&subject, config, deadline), own_target).await;
+        let (autoscalers, mut target) = join(self.autoscalers(&subject, config, halfway), own_target).await;
         if let Some(vpa) = autoscalers.found.iter().find(|other| other.vpa().is_some()).filter(|_| target.is_none()) {
             target = Some(by(deadline, self.target_of(vpa, config)).await);
         }

@@ -70,6 +70,11 @@ impl Cluster {
 
         let contend = async {
             let vpas = self.catalog.find(VPA.0, VPA.1, Duration::ZERO).await?.ok_or(ApiError::NotFound)?;
+            // A create of a name that exists will get 409, and its claim would only be in the way.
+            let may_exist = !write.old.exists() && self.index.read().find(&subject.namespace, &subject.id).is_some();
+            if may_exist && vpas.get::<true>(&subject.namespace, &subject.id.name).await?.is_some() {
+                return Ok(None);
+            }
             // Most targets have no claim, and creating one then takes a single request.
             let mut former = if write.is_dry_run { self.leases().get_opt(&name).await? } else { None };
             loop {

@@ -52,6 +52,7 @@ struct Installer {
     registrations: [Registered; 2],
     /// The bundle that every registration has had, and since when.
     published: Option<(String, Instant)>,
+    was_registered: bool,
     unregistered: Option<Vec<String>>,
 }
 
@@ -80,7 +81,14 @@ impl Install {
 
         let (mut config, mut served, changed) =
             (cluster.replica.config.subscribe(), cluster.served.subscribe(), self.changed.clone());
-        let mut installer = Installer { cluster, install: self, registrations, published: None, unregistered: None };
+        let mut installer = Installer {
+            cluster,
+            install: self,
+            registrations,
+            published: None,
+            was_registered: false,
+            unregistered: None,
+        };
         let mut retry = BETWEEN_ROUNDS;
         loop {
             let is_done = installer.round(every).await;
@@ -129,6 +137,7 @@ impl Installer {
         }
         let former = self.published.take().filter(|(published, _)| *published == identity.bundle);
         self.published = is_done.then(|| former.unwrap_or((identity.bundle, Instant::now())));
+        self.note_switch();
         self.note_unregistered();
         // Only a registration that this replica must make is worth being unready for.
         if is_done || self.install.url.is_none() {
@@ -171,14 +180,28 @@ impl Installer {
                 secret.data =
                     Some(renewed.entries().into_iter().map(|(key, pem)| (key, ByteString(pem.into_bytes()))).collect());
                 let params = PostParams::default();
-                match stored {
-                    Some(_) => timely(secrets.replace(SECRET, &params, &secret)).await?,
-                    None => timely(secrets.create(&params, &secret)).await?,
+                let written = match stored {
+                    Some(_) => timely(secrets.replace(SECRET, &params, &secret)).await,
+                    None => timely(secrets.create(&params, &secret)).await,
                 };
-                material = renewed;
+                match written {
+                    Ok(_) => material = renewed,
+                    // A renewal that is refused is no reason to go without the stored certificate.
+                    Err(error) if error != ApiError::Conflict && material.is_usable(Time::now()) => {
+                        self.cluster.trouble.report("update", "secrets", &error);
+                    }
+                    Err(error) => return Err(error),
+                }
             }
         }
         self.install.tls.set_identity(material.identity()).map_err(unusable)
+    }
+
+    /// Deleting the registration is the emergency switch, and must stop deletes too.
+    fn note_switch(&mut self) {
+        let [Registered { stored: Ok(validating), .. }, _] = &self.registrations else { return };
+        self.was_registered |= validating.is_some();
+        self.cluster.is_switched_off.store(self.was_registered && validating.is_none(), Relaxed);
     }
 
     fn note_unregistered(&mut self) {

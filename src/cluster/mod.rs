@@ -68,6 +68,8 @@ pub struct Cluster {
     /// Once true it stays so: an API server that is down is no reason to stop answering it.
     is_synced: AtomicBool,
     is_installed: AtomicBool,
+    /// Its registration was there, and has been deleted.
+    is_switched_off: AtomicBool,
 }
 
 /// Whether [`Cluster::judge`] has anything to do for this write.
@@ -99,6 +101,7 @@ impl Cluster {
             questions: Arc::new(Semaphore::new(4)),
             is_synced: AtomicBool::new(false),
             is_installed: AtomicBool::new(false),
+            is_switched_off: AtomicBool::new(false),
             client,
             replica,
             trouble,

@@ -59,6 +59,12 @@ impl Namespaces {
         self.labels.read().existing.get(name) == Some(&Some(Mode::Off))
     }
 
+    /// The label as it is now, for what cannot be undone.
+    pub async fn read_live(&self, name: &str) -> Result<Option<Mode>, ApiError> {
+        let found: Option<Metadata> = if name.is_empty() { None } else { self.watch.collection.get("", name).await? };
+        Ok(found.and_then(|namespace| mode_of(&namespace.object())))
+    }
+
     pub async fn mode_label(&self, name: &str, deadline: Instant) -> Result<Option<Mode>, ApiError> {
         {
             let labels = self.labels.read();

@@ -108,6 +108,10 @@ impl Peers {
         self.is_leader() || self.is_leaderless.load(Relaxed)
     }
 
+    pub(super) fn wake(&self) {
+        self.vacated.notify_one();
+    }
+
     pub(super) fn has_announced(&self) -> bool {
         self.has_announced.load(Relaxed)
     }
@@ -159,7 +163,6 @@ impl Cluster {
                 }
                 last = Some((outline, Instant::now()));
                 peers.has_announced.store(true, Relaxed);
-                peers.vacated.notify_one();
             }
             tokio::time::sleep(TICK).await;
         }
@@ -181,7 +184,8 @@ impl Cluster {
                             .is_none_or(|at| (Time::now() - at).max(at - Time::now()) >= LEADER_LASTS)
                 }
             };
-            if is_due && peers.has_announced() {
+            // A leader that is not synced could release nothing.
+            if is_due && self.is_synced.load(Relaxed) {
                 let (_writing, started) = (peers.writing[1].lock().await, Instant::now());
                 let result = by(tokio::time::Instant::now() + RENEW_EVERY, self.try_to_lead()).await;
                 peers.is_leaderless.store(matches!(result, Err(ApiError::Forbidden(_) | ApiError::NotFound)), Relaxed);

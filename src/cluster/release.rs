@@ -48,6 +48,9 @@ pub async fn release(
         // The state goes along, since `/mutate` may be off, in dry-run mode or uninstalled.
         match patch(collection, &stored, &state.release(&stored, config, now)).await {
             Err(ApiError::Conflict) => continue,
+            Ok(released) if State::of(&released.object()).is_some_and(|state| state.held.is_some()) => {
+                return Err(ApiError::Other("a webhook held the release itself".to_owned()));
+            }
             other => return_ownership(collection, &stored, other?).await,
         }
         return Ok(if state.still_held(&stored).is_some() { Released::Applied } else { Released::Overtaken });

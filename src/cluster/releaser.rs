@@ -10,7 +10,7 @@ use super::Cluster;
 use super::index::Waiting;
 use super::release::{Released, When, release};
 use crate::config::{Config, Mode};
-use crate::guards::rollouts::Share;
+use crate::guards::rollouts::{Queue, Share};
 use crate::guards::{Action, Rule};
 use crate::loops::Subject;
 use crate::util::{Span, Time, digest};
@@ -29,15 +29,17 @@ fn identity(waiting: &Waiting) -> u64 {
 
 impl Cluster {
     pub(super) async fn release_when_due(self: Arc<Self>) {
-        let mut backoffs = Backoffs::default();
+        let (mut backoffs, mut queue) = (Backoffs::default(), Queue::default());
         loop {
             let is_ready =
                 self.is_synced.load(Relaxed) || (self.why_unsynced().is_none() && self.peers.has_announced());
             let mut pause = Span::millis(20);
             if is_ready {
                 let (config, held) = (self.replica.config(), self.index.read().held());
-                self.share_budget(&held, &config, Time::now());
-                self.is_synced.store(true, Relaxed);
+                self.share_budget(&held, &mut queue, &config, Time::now());
+                if !self.is_synced.swap(true, Relaxed) {
+                    self.peers.wake();
+                }
                 if !backoffs.is_empty() {
                     let waiting: foldhash::HashSet<u64> = held.iter().map(|waiting| identity(waiting)).collect();
                     backoffs.retain(|key, _| waiting.contains(key));
@@ -52,15 +54,16 @@ impl Cluster {
         }
     }
 
-    fn share_budget(&self, held: &[Arc<Waiting>], config: &Config, now: Time) {
-        let waits_for_budget = |waiting: &Arc<Waiting>| {
+    fn share_budget(&self, held: &[Arc<Waiting>], queue: &mut Queue, config: &Config, now: Time) {
+        let waits_for_budget = |waiting: &&Arc<Waiting>| {
             let due = waiting.due(&config.rollouts, now);
             due <= waiting.since || now - due > OVERDUE
         };
+        let waiting: Vec<u64> = held.iter().filter(waits_for_budget).map(|waiting| identity(waiting)).collect();
         let share = Share {
             replicas: self.peers.count(now),
             is_leader: self.peers.may_release(),
-            has_backlog: held.iter().any(waits_for_budget),
+            has_backlog: queue.has_backlog(&waiting, &config.rollouts, now),
         };
         self.replica.memory.rollouts.lock().budget.set_share(share, &config.rollouts, now);
         let metrics = &self.replica.metrics;
@@ -79,10 +82,7 @@ impl Cluster {
             if waiting.due(&config.rollouts, now) > now || backoffs.get(&key).is_some_and(|(retry, _)| now < *retry) {
                 continue;
             }
-            // A release that keeps failing has paid once, and must not starve the others.
-            if !backoffs.contains_key(&key)
-                && let Err(wait) = self.replica.memory.rollouts.lock().budget.release(key, &config.rollouts, now)
-            {
+            if let Err(wait) = self.replica.memory.rollouts.lock().budget.release(key, &config.rollouts, now) {
                 return wait.min(TICK);
             }
             let Subject { kind, namespace, name, .. } = &waiting.subject;
@@ -106,6 +106,7 @@ impl Cluster {
                     }
                 }
                 Err(error) => {
+                    self.replica.memory.rollouts.lock().budget.refund(key);
                     self.trouble.report("patch", &waiting.collection.name(), &error);
                     let pause =
                         backoffs.get(&key).map_or(Span::millis(500), |(_, last)| last.times(2.0).min(LONGEST_BACKOFF));

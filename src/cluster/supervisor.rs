@@ -31,14 +31,16 @@ impl Cluster {
         let (versions, crd_changed) = (Arc::<CrdVersions>::default(), Arc::new(Notify::new()));
         let crds = self.watch_crds(versions.clone(), crd_changed.clone());
         let mut config = self.replica.config.subscribe();
-        let mut is_unsettled = true;
+        let (mut is_unsettled, mut retry) = (true, SOON / 2);
         loop {
             let current = config.borrow_and_update().clone();
             let outcome = self.reconcile(&current, &versions).await;
             if let Err(error) = &outcome {
                 self.trouble.report("get", "discovery", error);
             }
+            retry = if outcome.is_ok() { SOON / 2 } else { (retry * 2).min(REFRESH / 2) };
             let pause = match outcome {
+                Err(_) => retry,
                 Ok(()) if !is_unsettled && crds.is_synced() => REFRESH,
                 Ok(()) if !is_unsettled => 5 * SOON,
                 _ => SOON,

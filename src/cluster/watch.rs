@@ -15,6 +15,7 @@ use super::error::ApiError;
 use super::trouble::Trouble;
 use crate::review::Object;
 
+const GIVE_UP_WAITING: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
@@ -39,6 +40,7 @@ pub enum Health {
 pub struct Watch {
     pub collection: Arc<Collection>,
     health: watch::Receiver<Health>,
+    started: std::time::Instant,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -80,7 +82,7 @@ impl Watch {
                 tokio::time::sleep(retry).await;
             }
         });
-        Watch { collection, health, _task: AbortOnDropHandle::new(task) }
+        Watch { collection, health, started: std::time::Instant::now(), _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn health(&self) -> Health {
@@ -91,9 +93,14 @@ impl Watch {
         *self.health.borrow() == Health::Synced
     }
 
-    /// Waiting would not help a watch that is forbidden, and the other guards can work without it.
+    /// Waiting does not help a watch that is forbidden or keeps failing, as it does while a CRD's
+    /// conversion webhook is down. The other guards can work without it.
     pub fn is_settled(&self) -> bool {
-        matches!(*self.health.borrow(), Health::Synced | Health::Failing(ApiError::Forbidden(_)))
+        match *self.health.borrow() {
+            Health::Synced | Health::Failing(ApiError::Forbidden(_)) => true,
+            Health::Failing(_) => self.started.elapsed() > GIVE_UP_WAITING,
+            Health::Listing => false,
+        }
     }
 }
 

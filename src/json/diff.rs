@@ -1,7 +1,5 @@
 //! Which fields differ between two values.
 
-use std::borrow::Cow;
-
 use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::{Node, Path, Step};
@@ -93,7 +91,7 @@ fn is_permutation(old: Node, new: Node) -> bool {
 }
 
 /// Calls `visit` for each pair of children whose text differs. Map entries pair by key, list items
-/// by `name` where each has its own, and otherwise by position. Returns whether named items changed
+/// by `name` where each has one, and otherwise by position. Returns whether named items changed
 /// places. The cost is linear.
 pub fn differing_children<'a>(
     old: Node<'a>,
@@ -101,11 +99,11 @@ pub fn differing_children<'a>(
     mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
 ) -> bool {
     if old.is_object() || new.is_object() {
-        pair(old.entries(), new.entries(), |key, old, new| visit(Step::Key(key), old, new));
+        let entries = |map: Node<'a>| map.entries().map(|(key, value)| (Step::Key(key), value));
+        pair(entries(old), entries(new), visit);
         return false;
     }
     if let (Some(old), Some(new)) = (named_items(old), named_items(new)) {
-        let visit = |name, old, new| visit(Step::Named { name }, old, new);
         return pair(old.into_iter(), new.into_iter(), visit);
     }
     let (mut olds, mut news) = (old.items(), new.items());
@@ -121,17 +119,20 @@ pub fn differing_children<'a>(
     false
 }
 
-fn named_items(list: Node<'_>) -> Option<Vec<(Cow<'_, str>, Node<'_>)>> {
-    let named = list.items().map(|item| Some((item.get("name").as_str()?, item)));
-    let items: Vec<_> = named.collect::<Option<_>>()?;
-    let is_unique = items.len() < 2 || items.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() == items.len();
-    is_unique.then_some(items)
+/// An env list may repeat a name. The repeats go by position, and the other items keep their names.
+fn named_items(list: Node<'_>) -> Option<Vec<(Step<'_>, Node<'_>)>> {
+    let mut seen = HashSet::default();
+    let named = list.items().enumerate().map(|(index, item)| {
+        let name = item.get("name").as_str()?;
+        Some((if seen.insert(name.clone()) { Step::Named { name } } else { Step::Index(index) }, item))
+    });
+    named.collect()
 }
 
-fn pair<'a, I: Iterator<Item = (Cow<'a, str>, Node<'a>)>>(
+fn pair<'a, I: Iterator<Item = (Step<'a>, Node<'a>)>>(
     old: I,
     new: I,
-    mut visit: impl FnMut(Cow<'a, str>, Node<'a>, Node<'a>),
+    mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
 ) -> bool {
     let (mut old, mut new) = (old.peekable(), new.peekable());
     // Both sides nearly always list the same keys in the same order, which needs no table.

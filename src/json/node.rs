@@ -84,7 +84,7 @@ impl<'a> Node<'a> {
 
     pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> {
         let mut cursor = self.cursor(self.is_object());
-        std::iter::from_fn(move || Some((unquote(cursor.next()?.raw), cursor.next()?)))
+        std::iter::from_fn(move || Some((cursor.key()?, cursor.next()?)))
     }
 
     pub fn items(self) -> impl Iterator<Item = Node<'a>> {
@@ -136,6 +136,24 @@ impl<'a> Node<'a> {
 struct Cursor<'a> {
     rest: &'a str,
     extents: &'a [Extent],
+}
+
+impl<'a> Cursor<'a> {
+    /// Nearly every key has no escape, and is then read in one pass.
+    #[inline(always)]
+    fn key(&mut self) -> Option<Cow<'a, str>> {
+        let bytes = self.rest.as_bytes();
+        let quote = usize::from(bytes.first() == Some(&b','));
+        if bytes.get(quote) == Some(&b'"') {
+            let end = scan::next_special(bytes, quote + 1);
+            if bytes.get(end) == Some(&b'"') {
+                let key = self.rest.get(quote + 1..end)?;
+                self.rest = self.rest.get(end + 1..)?;
+                return Some(Cow::Borrowed(key));
+            }
+        }
+        self.next().map(|key| unquote(key.raw))
+    }
 }
 
 impl<'a> Iterator for Cursor<'a> {

@@ -1,5 +1,7 @@
 //! Checks JSON text in one pass and records how far each object and array reaches.
 
+use std::ops::Range;
+
 /// Go's decoder, and so the API server, stops at 10,000 levels. A review wraps its objects in a
 /// few more.
 pub const MAX_DEPTH: usize = 10_100;
@@ -26,6 +28,48 @@ struct Open {
     start: usize,
     extent: usize,
     is_object: bool,
+    /// The earlier containers that its children may repeat, in order.
+    twins: Range<usize>,
+}
+
+/// A review holds an object and then its older version, which is nearly the same text. A container
+/// that repeats its counterpart byte for byte was checked already, and has the same extents.
+struct Twins {
+    /// Where each of the first containers starts.
+    starts: Vec<u32>,
+    /// The container that closed last at [`Twins::DEPTH`].
+    previous: Range<usize>,
+}
+
+impl Twins {
+    /// That of `request.object` and `request.oldObject`.
+    const DEPTH: usize = 2;
+    /// Each level may compare the same bytes again, so only this many do.
+    const MAX_DEPTH: usize = 12;
+    const MAX_STARTS: usize = 4096;
+
+    /// The extents of the counterpart of the container that opens next.
+    #[inline(always)]
+    fn next(&self, open: &mut [Open], extents: &[Extent]) -> Range<usize> {
+        let depth = open.len();
+        match open.last_mut() {
+            Some(_) if depth == Twins::DEPTH => self.previous.clone(),
+            Some(Open { twins, .. }) if twins.start < twins.end && depth <= Twins::MAX_DEPTH => {
+                let first = twins.start;
+                twins.start += extents.get(first).map_or(1, |extent| extent.containers as usize);
+                first..twins.start
+            }
+            _ => 0..0,
+        }
+    }
+
+    /// Its length, if the text at `at` repeats the container `twin`.
+    #[inline(always)]
+    fn repeated(&self, twin: &Range<usize>, extents: &[Extent], text: &[u8], at: usize) -> Option<usize> {
+        let length = extents.get(twin.clone())?.first()?.bytes as usize;
+        let start = *self.starts.get(twin.start)? as usize;
+        (text.get(at..at + length)? == text.get(start..start + length)?).then_some(length)
+    }
 }
 
 /// Returns the extent of every container, in the order in which they open. It does not recurse, so
@@ -36,12 +80,24 @@ pub fn index(text: &[u8]) -> Result<Vec<Extent>, SyntaxError> {
     }
     let mut extents = Vec::with_capacity((text.len() / 24).min(4096));
     let mut open: Vec<Open> = Vec::with_capacity(24);
+    let mut twins = Twins { starts: Vec::with_capacity(extents.capacity()), previous: 0..0 };
     let mut at = 0;
-    loop {
+    'value: loop {
         at = skip_space(text, at);
         match text.get(at) {
             Some(b'"') => at = string_end(text, at)?,
-            Some(&bracket @ (b'{' | b'[')) => {
+            Some(&bracket @ (b'{' | b'[')) => 'container: {
+                let twin = twins.next(&mut open, &extents);
+                if let Some(length) = twins.repeated(&twin, &extents, text, at) {
+                    extents.extend_from_within(twin);
+                    at += length;
+                    break 'container;
+                }
+                if extents.len() < Twins::MAX_STARTS {
+                    // Copies have no start of their own, and so match nothing.
+                    twins.starts.resize(extents.len(), u32::MAX);
+                    twins.starts.push(at as u32);
+                }
                 if open.len() == MAX_DEPTH {
                     return Err(SyntaxError::TooDeep);
                 }
@@ -52,11 +108,11 @@ pub fn index(text: &[u8]) -> Result<Vec<Extent>, SyntaxError> {
                 if text.get(at) == Some(if is_object { &b'}' } else { &b']' }) {
                     at += 1;
                 } else {
-                    open.push(Open { start, extent, is_object });
+                    open.push(Open { start, extent, is_object, twins: twin.start + 1..twin.end });
                     if is_object {
                         at = member_value(text, at)?;
                     }
-                    continue;
+                    continue 'value;
                 }
             }
             _ => at = literal_end(text, at)?,
@@ -75,6 +131,9 @@ pub fn index(text: &[u8]) -> Result<Vec<Extent>, SyntaxError> {
                     let containers = (extents.len() - parent.extent) as u32;
                     if let Some(extent) = extents.get_mut(parent.extent) {
                         *extent = Extent { bytes: (at - parent.start) as u32, containers };
+                    }
+                    if open.len() == Twins::DEPTH + 1 {
+                        twins.previous = parent.extent..extents.len();
                     }
                     open.pop();
                     continue;
@@ -128,7 +187,7 @@ pub fn string_end(text: &[u8], quote: usize) -> Result<usize, SyntaxError> {
 
 /// Finds the next quote, backslash or control character, eight bytes at a time.
 #[inline(always)]
-fn next_special(text: &[u8], mut at: usize) -> usize {
+pub fn next_special(text: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {

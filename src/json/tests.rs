@@ -47,7 +47,9 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn reads_what_serde_json_reads(value in any_json()) {
+    fn reads_what_serde_json_reads(value in any_json(), other in any_json()) {
+        // At this depth the scanner looks for repeats, whole and in part.
+        let value = json!([[[value, other], [value, other], [other, value], [value, [value, other]], [value, [value]]]]);
         for text in [value.to_string(), format!(" {value:#}\n")] {
             prop_assert_eq!(&read_back(Document::parse(text).unwrap().root()), &value);
         }
@@ -60,7 +62,7 @@ proptest! {
         cut in 0..3usize,
         noise in "[\\[\\]{},:\"\\\\0-9eEu.+\\- \t\u{1}]{0,2}",
     ) {
-        let mut text: Vec<char> = json!([value, value]).to_string().chars().collect();
+        let mut text: Vec<char> = json!([[[value], [value]]]).to_string().chars().collect();
         let at = at.index(text.len());
         text.splice(at..(at + cut).min(text.len()), noise.chars());
         let text: String = text.into_iter().collect();
@@ -95,7 +97,7 @@ fn names_the_fields_that_changed() {
         (env(&["A", "B"]), env(&["B"]), "env[name=A]"),
         (env(&["A", "B"]), env(&["B", "A"]), "env(order)"),
         (env(&["A", "B"]), env(&["B", "C", "A"]), "env[name=C] env(order)"),
-        (env(&["A", "A"]), env(&["A", "B"]), "env[1].name"),
+        (env(&["A", "A"]), env(&["A", "B"]), "env[name=B] env[1]"),
     ];
     for (old, new, expected) in cases {
         let (old, new) = (document(&old), document(&new));

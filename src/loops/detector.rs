@@ -3,9 +3,11 @@
 use parking_lot::Mutex;
 
 use super::status::{Loop, MAX_FIELDS, MAX_WRITERS, Subject, add_once};
-use super::track::{Motion, Sighting, Step, Track};
+use super::track::{Motion, Place, Sighting, Step, Track, Versions};
 use crate::config::Loops;
-use crate::json::{Change, Diff, Path};
+use crate::guards::rollouts::State;
+use crate::guards::vpa::{SCALED_OBJECT, VPA};
+use crate::json::{Diff, Path};
 use crate::names;
 use crate::review::{Operation, Write, is_bookkeeping, ownership};
 use crate::util::text::printable;
@@ -67,11 +69,15 @@ impl Detector {
     pub fn observe(&self, write: &Write, subject: &dyn Fn() -> Subject, config: &Loops, now: Time) -> Seen {
         let [group, plural] = write.resource.pick(["group", "resource"]).map(|part| part.raw());
         let object = digest((group, plural, &write.namespace, &write.name));
-        let mut changes = Vec::new();
+        let (mut changes, mut held) = (Vec::new(), Vec::new());
         let mut seen = Seen::default();
         if write.operation == Operation::Update {
             changes = Diff::between(write.old.root, write.new.root, is_bookkeeping).changes;
             seen.is_no_op = changes.is_empty();
+            // A held value keeps changing in the state annotation, and not in its own field.
+            if changes.iter().any(|change| change.path.last().is_some_and(|step| step.is(names::ROLLOUT_STATE))) {
+                held = State::held_moves(write);
+            }
             changes.retain(|change| !change.path.last().and_then(|step| step.key()).is_some_and(names::is_state_key));
             changes.truncate(FIELDS_PER_WRITE);
         }
@@ -95,7 +101,14 @@ impl Detector {
             let sighting = call.track(digest((object, writer))).no_op(writer, config, now);
             call.report(sighting, None);
         } else {
-            call.changes(write, &changes, writer, &manager);
+            let direct = changes
+                .iter()
+                .map(|change| (&change.path, fingerprint(change.old.raw()), fingerprint(change.new.raw())));
+            let held = held
+                .iter()
+                .take(FIELDS_PER_WRITE)
+                .map(|held| (&held.field, fingerprint(&held.from), fingerprint(&held.to)));
+            call.changes(write, &direct.chain(held).collect::<Vec<_>>(), writer, &manager);
         }
         seen.started =
             call.started.iter().filter_map(|key| Some(call.tables.reports.get(*key)?.found.clone())).collect();
@@ -152,44 +165,44 @@ impl Call<'_> {
         self.tables.tracks.entry(key, |track| track.worth(config, now), Track::default)
     }
 
-    fn changes(&mut self, write: &Write, changes: &[Change], writer: u32, manager: &str) {
+    /// Each change is a field, and the fingerprints of its old and new value.
+    fn changes(&mut self, write: &Write, changes: &[(&Path, u32, u32)], writer: u32, manager: &str) {
         let (config, now) = (self.config, self.now);
-        let is_under = |change: &Change, top| change.path.first().is_some_and(|step| step.is(top));
-        let is_counter = |change: &Change| {
-            let name = change.path.last().and_then(|step| step.key()).unwrap_or_default();
-            is_under(change, "status") && (name.contains("Replicas") || name.starts_with("replicas"))
+        let is_under = |field: &Path, top| field.first().is_some_and(|step| step.is(top));
+        let is_counter = |(field, ..): &(&Path, u32, u32)| {
+            let name = field.last().and_then(|step| step.key()).unwrap_or_default();
+            is_under(field, "status") && (name.contains("Replicas") || name.starts_with("replicas"))
         };
-        let follows_pods = write.is_from_controller_manager(manager) || changes.iter().any(is_counter);
-        let generation = write.old.generation() as u32;
-        for change in changes {
-            let motion = match change.path.0.as_slice() {
-                _ if write.subresource == "scale" => Motion::Scaled,
+        let follows_load = write.is_from_controller_manager(manager)
+            || [VPA, SCALED_OBJECT].contains(&(&write.group, &write.kind))
+            || changes.iter().any(is_counter);
+        let versions = Versions {
+            resource: fingerprint(write.old.resource_version.raw()),
+            generation: write.old.generation() as u32,
+            status: fingerprint(write.old.root.get("status").raw()),
+        };
+        for &(field, old, new) in changes {
+            let place = match &*write.subresource {
+                "scale" => Place::Scale,
+                "status" if is_under(field, "status") => Place::Status,
+                _ if is_under(field, "spec") => Place::Spec,
+                _ => Place::Elsewhere,
+            };
+            let motion = match field.0.as_slice() {
+                _ if place == Place::Scale => Motion::Scaled,
                 [spec, replicas] if spec.is("spec") && replicas.is("replicas") => Motion::Scaled,
-                _ if follows_pods && is_under(change, "status") => Motion::Echoed,
+                _ if follows_load && is_under(field, "status") => Motion::Echoed,
                 _ => Motion::Steady,
             };
             // An object that is made anew starts afresh.
-            let key = digest((self.object, write.old.uid.raw(), &change.path));
-            let old = fingerprint(change.old.raw());
+            let key = digest((self.object, write.old.uid.raw(), field));
             let may_have_rival =
-                write.subresource != "scale" && self.tables.tracks.get(key).is_some_and(|track| track.is_repeat(old));
-            let rival = may_have_rival.then(|| ownership::latest_owner(&write.old, &change.path)).flatten();
-            let step = Step {
-                old,
-                new: fingerprint(change.new.raw()),
-                writer,
-                rival: rival.filter(|rival| rival != manager).map(|rival| self.tables.writer("", &rival, now)),
-                version: if is_under(change, "spec") && generation > 0 {
-                    generation
-                } else {
-                    fingerprint(write.old.resource_version.raw())
-                },
-                // With no status subresource, a change of status raises the generation itself.
-                generation: if write.subresource == "status" && is_under(change, "status") { generation } else { 0 },
-                motion,
-            };
-            let sighting = self.track(key).change(step, config, now);
-            self.report(sighting, Some(&change.path));
+                place != Place::Scale && self.tables.tracks.get(key).is_some_and(|track| track.is_repeat(old));
+            let rival = may_have_rival.then(|| ownership::latest_owner(&write.old, field)).flatten();
+            let rival = rival.filter(|rival| rival != manager).map(|rival| self.tables.writer("", &rival, now));
+            let sighting =
+                self.track(key).change(Step { old, new, writer, rival, versions, place, motion }, config, now);
+            self.report(sighting, Some(field));
         }
     }
 

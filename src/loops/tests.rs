@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::Loops;
 use crate::review::Write;
-use crate::testing::{START, merged, object, review};
+use crate::testing::{Rig, START, merged, object, review};
 use crate::util::{Span, Time};
 
 struct Watcher {
@@ -133,6 +133,25 @@ fn reports_a_fight_of_which_it_sees_one_side() {
 }
 
 #[test]
+fn reports_a_fight_over_a_trigger_that_is_held() {
+    let (mut rig, watcher) =
+        (Rig::new("", object("apps/v1", "Deployment", json!({"spec": {"template": {"a": 1}}}))), Watcher::new());
+    for turn in 0..12 {
+        let before = rig.stored.clone();
+        rig.patch(json!({"spec": {"template": {"metadata": {"annotations": {"wave.pusher.com/config-hash": (turn.min(2 + turn % 2)).to_string()}}}}}));
+        rig.wait(1);
+        let review = review(&before, &rig.stored, &json!({}));
+        watcher.detector.observe(
+            &Write::from_review(review.root()).unwrap(),
+            &Subject::default,
+            &watcher.config,
+            rig.now,
+        );
+    }
+    assert_eq!(watcher.reports(), "fight spec.template.metadata.annotations[wave.pusher.com/config-hash]");
+}
+
+#[test]
 fn reports_hot_writers_and_no_ops() {
     let (mut hot, mut idle) = (Watcher::new(), Watcher::new());
     for second in 0..40 {
@@ -160,7 +179,11 @@ fn reports_recreates_unless_the_creates_are_failing() {
 #[test]
 fn healthy_traffic_is_no_loop() {
     type Traffic = fn(&mut Watcher, u32);
-    let cases: [(&str, u32, Traffic); 7] = [
+    let cases: [(&str, u32, Traffic); 8] = [
+        ("KEDA and its HPA", 100, |watcher, step| {
+            let (manager, count) = [("hpa", 3), ("hpa", 1), ("keda", 0), ("keda", 1)][step as usize % 4];
+            watcher.write(60_000, manager, "scale", replicas(count));
+        }),
         ("a rollout", 500, |watcher, step| {
             let status = json!({"replicas": 50 + step % 2, "updatedReplicas": step / 2, "updated": step});
             watcher.write(200, "controller", "status", json!({"status": status}));
@@ -201,7 +224,8 @@ fn retries_and_rivals_that_are_never_stored_do_not_count() {
         }
         watcher.store(key(winner.to_string()));
     }
-    for _ in 0..100 {
+    for beat in 0..100 {
+        watcher.store(json!({"status": {"beat": beat}}));
         watcher.now = watcher.now + Span::secs(3);
         watcher.call(&watcher.stored, &merged(&watcher.stored, key("denied by another webhook")), "client", "");
     }

@@ -50,11 +50,40 @@ pub struct Step {
     pub writer: u32,
     /// Whoever owned the field before, if that was another manager.
     pub rival: Option<u32>,
-    /// Changes whenever a write of this field is stored.
-    pub version: u32,
-    /// For a status field, the generation that it describes.
-    pub generation: u32,
+    /// Of the stored object: its `resourceVersion`, its generation and its status.
+    pub versions: Versions,
+    pub place: Place,
     pub motion: Motion,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Versions {
+    pub resource: u32,
+    pub generation: u32,
+    pub status: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Place {
+    Spec,
+    Scale,
+    /// In the status subresource, where it describes one generation.
+    Status,
+    #[default]
+    Elsewhere,
+}
+
+impl Step {
+    /// Whether this field could have been stored since `last`. A status write does not show that.
+    fn may_follow_a_store(&self, last: Versions) -> bool {
+        let Versions { resource, generation, status } = self.versions;
+        let has_moved = resource != last.resource;
+        match self.place {
+            Place::Spec if generation > 0 => generation != last.generation,
+            Place::Status | Place::Scale => has_moved,
+            _ => generation != last.generation || (has_moved && status == last.status),
+        }
+    }
 }
 
 /// A loop, as one track sees it.
@@ -78,8 +107,8 @@ pub struct Track {
     /// Values that were really stored, newest first. A call's new value may never be.
     stored: [u32; 4],
     sent: u32,
-    version: u32,
-    generation: u32,
+    versions: Versions,
+    place: Place,
     /// The last writer, and the last one before it that differed.
     writers: [u32; 2],
     novel_run: u8,
@@ -102,12 +131,14 @@ impl Track {
         let gap = now - self.changes.last;
         let is_fast = gap <= config.max_gap;
         let is_repeat = self.is_repeat(step.old);
-        let is_contested = self.changes.count > 0 && self.writers[0] != step.writer;
+        // KEDA and its HPA hand a workload to each other through `scale`, at the pace of its load.
+        let is_handover = step.place == Place::Scale && self.place == Place::Scale && !is_fast;
+        let is_contested = self.changes.count > 0 && self.writers[0] != step.writer && !is_handover;
         let is_return;
         if is_repeat {
             // The field is where the last call found it. Either that call was not stored, or it was
             // and another replica saw it undone.
-            let was_undone = step.new == self.sent && step.version != self.version && gap >= RETRIES_LAST;
+            let was_undone = step.new == self.sent && step.may_follow_a_store(self.versions) && gap >= RETRIES_LAST;
             let is_telling =
                 step.motion == Motion::Steady || step.rival.is_some() || (step.motion == Motion::Scaled && is_fast);
             self.sent = step.new;
@@ -130,12 +161,14 @@ impl Track {
         self.novel_run = if is_return { 0 } else { self.novel_run.saturating_add(1) };
         // One side of a fight may write a new value each time, so it takes two in a row to end it.
         let is_following_load = step.motion != Motion::Steady && !is_return && self.writers[1] == 0;
-        let has_moved_on = self.novel_run >= 2 || is_following_load || step.generation != self.generation;
+        let has_moved_on = self.novel_run >= 2
+            || is_following_load
+            || (step.place == Place::Status && step.versions.generation != self.versions.generation);
         if has_moved_on || gap > self.patience(self.is_fight(config), config) {
             (self.changes.count, self.returns, self.pause) = (0, 0, 0);
         }
         self.count(if is_repeat { 2 } else { 1 }, config, now);
-        (self.sent, self.version, self.generation) = (step.new, step.version, step.generation);
+        (self.sent, self.versions, self.place) = (step.new, step.versions, step.place);
         self.note_writer(step.rival.filter(|_| self.writers[1] == 0).unwrap_or(step.writer));
         self.note_writer(step.writer);
 

@@ -23,6 +23,10 @@ impl Bucket {
         self.filled = now;
     }
 
+    pub fn give_back(&mut self) {
+        self.tokens += 1.0;
+    }
+
     /// Takes a token, or says how long it is until there is one.
     pub fn take(&mut self, per_second: f64, capacity: f64, now: Time) -> Result<(), Span> {
         self.refill(per_second, capacity, now);

@@ -6,6 +6,9 @@ use std::fmt::Display;
 /// bytes.
 pub fn printable(text: &str, limit: usize) -> String {
     const ELLIPSIS: &str = "...";
+    if text.len() <= limit && text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut safe = String::with_capacity(text.len().min(limit));
     for character in text.chars() {
         let is_layout =

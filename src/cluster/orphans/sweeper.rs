@@ -5,6 +5,7 @@
 //! nothing can shorten it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -158,12 +159,15 @@ impl Cluster {
             let Some(missing) = sweeps.missing.get_mut(&key(orphan, parent)) else { continue };
             match self.reclaim(kind, config, &copies, &orphan.subject, (*rule, parent), missing).await {
                 Ok(was_deleted) => deletes += usize::from(was_deleted),
-                Err(ApiError::Conflict) => {}
+                Err(ApiError::Conflict | ApiError::NotFound) => {}
                 Err(error) => {
                     self.trouble.report("delete", &copies.name(), &error);
-                    // One object that some policy protects must not shield the others for ever.
+                    // An object that some policy protects is tried once a grace period.
                     missing.unbroken_since = None;
-                    break;
+                    deletes += 1;
+                    if matches!(error, ApiError::Forbidden(_) | ApiError::Timeout) {
+                        break;
+                    }
                 }
             }
         }
@@ -258,7 +262,9 @@ impl Cluster {
             missing.unbroken_since = None;
             return Ok(false);
         }
-        if !self.peers.is_leader() || !Arc::ptr_eq(config, &self.replica.config()) {
+        let still_enforces = self.namespaces.read_live(namespace).await?.unwrap_or(config.mode) == Mode::Enforce;
+        let is_in_charge = self.peers.is_leader() && !self.is_switched_off.load(Relaxed);
+        if !still_enforces || !is_in_charge || !Arc::ptr_eq(config, &self.replica.config()) {
             return Ok(false);
         }
         let unchanged =

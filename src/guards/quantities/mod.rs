@@ -59,7 +59,12 @@ impl<'a> Search<'a, '_> {
             };
             fields.extend(Fields::embedded_in(new, is_claim_spec));
         }
+        // An item that has only moved up or down its list is unchanged.
+        let former_items: HashSet<&str> = old.items().map(Node::raw).collect();
         differing_children(old, new, |step, old, new| {
+            if former_items.contains(new.raw()) {
+                return;
+            }
             let below: Vec<&Fields> = fields.iter().flat_map(|fields| fields.below(step.key())).collect();
             if self.is_open || !below.is_empty() {
                 self.path.push(step);

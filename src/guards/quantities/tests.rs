@@ -60,6 +60,15 @@ fn respells_what_a_write_leaves_unchanged_only_on_clickhouse_kinds() {
 }
 
 #[test]
+fn an_item_that_only_moves_is_unchanged() {
+    let mut rig = Rig::new(
+        WIDGET,
+        object("a.io/v1", "Widget", json!({"spec": {"pools": [{"size": "10Gi"}, {"size": "2048Mi"}]}})),
+    );
+    assert_eq!(rig.patch(json!({"spec": {"pools": [{"size": "2048Mi"}]}})), "");
+}
+
+#[test]
 fn a_write_that_differs_only_in_spelling_stores_nothing() {
     for stored in [json!("2"), json!(2)] {
         let mut rig = Rig::new(WIDGET, object("a.io/v1", "Widget", json!({"spec": {"size": stored}})));

@@ -63,6 +63,14 @@ impl Budget {
         self.spend(restart, false, config, now)
     }
 
+    /// For a release that failed. Its next try pays again, or all could land at once later.
+    pub fn refund(&mut self, restart: u64) {
+        if let Some(granted) = self.grants.get_mut(restart) {
+            *granted = Time::default();
+            self.bucket.give_back();
+        }
+    }
+
     fn spend(&mut self, restart: u64, is_queued: bool, config: &Rollouts, now: Time) -> Result<(), Span> {
         let lasts = GRANT_LASTS.min(config.min_interval);
         if self.grants.get(restart).is_some_and(|granted| now - *granted < lasts) {
@@ -77,5 +85,25 @@ impl Budget {
         self.bucket.take(share.rate(config), share.burst(config), now).map_err(|wait| wait.min(longest))?;
         *self.grants.entry(restart, |granted| *granted, || now) = now;
         Ok(())
+    }
+}
+
+/// Tells a backlog from releases that keep failing, which must not hold up every other restart. Only
+/// the leader sees a failure, but every replica sees an entry that stays first in line.
+#[derive(Default)]
+pub struct Queue {
+    first: Option<(u64, Time)>,
+    stuck: foldhash::HashSet<u64>,
+}
+
+impl Queue {
+    /// `waiting` identifies the restarts that are due and have not landed, oldest first.
+    pub fn has_backlog(&mut self, waiting: &[u64], config: &Rollouts, now: Time) -> bool {
+        self.stuck = waiting.iter().copied().filter(|restart| self.stuck.contains(restart)).collect();
+        let patience = Span::from_secs_f64(3.0 / config.rate).max(Span::secs(5));
+        self.stuck.extend(self.first.take_if(|(_, since)| now - *since > patience).map(|(restart, _)| restart));
+        let first = waiting.iter().find(|restart| !self.stuck.contains(restart));
+        self.first = first.map(|first| self.first.filter(|(known, _)| known == first).unwrap_or((*first, now)));
+        self.first.is_some()
     }
 }

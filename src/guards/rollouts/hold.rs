@@ -22,7 +22,7 @@ pub fn judge(write: &Write, change: &TemplateChange, context: &Context, memory: 
     });
     let latest = earlier.as_ref().filter(|state| state.held.is_some()).or(stored.as_ref());
     let held = latest.and_then(|state| state.still_held(&write.old));
-    let is_release = stored.as_ref().is_some_and(|state| state.is_released_by(write, change));
+    let is_release = State::is_released_by(write, change);
 
     let mut pass = Pass { write, context, stored, earlier, held, outcome: Outcome::default() };
     match change {
@@ -119,7 +119,7 @@ impl Pass<'_> {
         let Context { config, now, .. } = *context;
         let is_resent =
             self.held.as_ref().is_some_and(|held| changes.iter().all(|change| held.changes.contains(change)));
-        if is_resent && context.holds() {
+        if is_resent && context.holds() && self.earlier_restart().is_none() {
             let pace = self.earlier.as_ref().map_or(self.stored_pace(), |state| state.pace);
             let wait = pace.wait(config, now);
             self.keep_state();

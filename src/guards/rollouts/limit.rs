@@ -79,10 +79,7 @@ impl Limits {
 }
 
 pub fn judge(write: &Write, change: &TemplateChange, context: &Context, memory: &mut Memory) -> Option<Finding> {
-    if write.is_dry_run
-        || context.exempts(write)
-        || State::of(&write.old).is_some_and(|state| state.is_released_by(write, change))
-    {
+    if write.is_dry_run || context.exempts(write) || State::is_released_by(write, change) {
         return None;
     }
     match change {

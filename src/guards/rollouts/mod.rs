@@ -8,7 +8,7 @@ mod state;
 mod tests;
 mod triggers;
 
-pub use budget::{Budget, Share};
+pub use budget::{Budget, Queue, Share};
 pub use state::State;
 pub use triggers::TemplateChange;
 
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::{Action, Finding, Outcome, Phase, Rule};
 use crate::config::{RolloutAction, Rollouts};
-use crate::json::Path;
+use crate::json::{Change, Path};
 use crate::names::{RELEASE_MANAGER, ROLLOUT_STATE};
 use crate::review::Write;
 use crate::util::text::list;
@@ -78,9 +78,10 @@ pub fn judge(write: &Write, context: &Context, phase: Phase, memory: &Mutex<Memo
 
 /// Whether the write applies a held change and does nothing else.
 pub fn is_release(write: &Write, template: &Path<'static>, config: &Rollouts) -> bool {
+    let is_part = |change: &Change| change.path.starts_with(template) || change.path == State::path();
     write.field_manager.as_deref() == Some(RELEASE_MANAGER)
-        && State::of(&write.old)
-            .is_some_and(|state| state.is_released_by(write, &TemplateChange::of(write, template, config)))
+        && State::is_released_by(write, &TemplateChange::of(write, template, config))
+        && write.new.changes_from(&write.old).changes.iter().all(is_part)
 }
 
 /// Why a restart must wait.

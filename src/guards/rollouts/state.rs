@@ -88,10 +88,11 @@ impl State {
 
     /// The state that `/mutate` put into this very write. One that the writer sent has an owner.
     pub(super) fn advanced_by(write: &Write) -> Option<Self> {
+        if write.new.annotations.get(ROLLOUT_STATE).same(write.old.annotations.get(ROLLOUT_STATE)) {
+            return None;
+        }
         let state = State::read(&write.new, &write.old)?;
-        let is_new = !write.new.annotations.get(ROLLOUT_STATE).same(write.old.annotations.get(ROLLOUT_STATE));
-        let is_ours = is_new
-            && state.basis == write.old.resource_version.text()
+        let is_ours = state.basis == write.old.resource_version.text()
             && !crate::review::ownership::is_owned(&write.new, &State::path());
         is_ours.then_some(state)
     }
@@ -115,20 +116,28 @@ impl State {
         held.iter().flat_map(|held| &held.changes).map(TriggerChange::apply).chain([state]).collect()
     }
 
-    /// Whether the write sets exactly the held values. The config plays no part, so a value that
-    /// was held under an older list of triggers still lands.
-    pub(super) fn is_released_by(&self, write: &Write, change: &TemplateChange) -> bool {
-        let Some(held) = self.still_held(&write.old) else { return false };
-        if write.field_manager.as_deref() != Some(crate::names::RELEASE_MANAGER)
-            || matches!(change, TemplateChange::None)
-        {
-            return false;
+    /// Whether the write sets exactly the held values in the template. Other webhooks may have added
+    /// to the rest of it.
+    pub(super) fn is_released_by(write: &Write, change: &TemplateChange) -> bool {
+        let TemplateChange::Triggers(changes) = change else { return false };
+        let held = || State::of(&write.old)?.still_held(&write.old);
+        write.field_manager.as_deref() == Some(crate::names::RELEASE_MANAGER)
+            && held().is_some_and(|held| {
+                held.changes.len() == changes.len() && changes.iter().all(|one| held.changes.contains(one))
+            })
+    }
+
+    /// Each held value that the write replaces: its field, the former value and the new one.
+    pub fn held_moves(write: &Write) -> Vec<TriggerChange> {
+        let changes =
+            |state: Option<State>| state.and_then(|state| state.held).map(|held| held.changes).unwrap_or_default();
+        let (before, mut moves) = (changes(State::of(&write.old)), changes(State::read(&write.new, &write.old)));
+        for change in &mut moves {
+            if let Some(former) = before.iter().find(|former| former.field == change.field) {
+                change.from.clone_from(&former.to);
+            }
         }
-        let edits: Vec<Edit> = held.changes.iter().map(TriggerChange::apply).collect();
-        let expected = crate::json::Document::parse(crate::json::apply(write.old.root, &edits).text);
-        expected.is_ok_and(|expected| {
-            let differences = write.new.changes_from(&Object::new(expected.root()));
-            differences.changes.iter().all(|difference| difference.path == State::path())
-        })
+        moves.retain(|change| change.from != change.to);
+        moves
     }
 }

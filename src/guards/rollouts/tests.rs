@@ -174,6 +174,39 @@ fn only_exactly_the_held_values_pass_as_a_release() {
 }
 
 #[test]
+fn a_release_passes_though_another_webhook_stamps_it() {
+    let mut rig = Rig { request: json!({"options": {"fieldManager": RELEASE_MANAGER}}), ..holding() };
+    assert_eq!(rig.patch(merged(&hash(2), json!({"metadata": {"annotations": {"modified-by": "x"}}}))), "");
+    assert_eq!(live_hash(&rig), "2");
+}
+
+#[test]
+fn holds_an_env_trigger_beside_a_repeated_name() {
+    let mut rig = holding();
+    let env = |value| json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}, {"name": "STAKATER_X", "value": value}]);
+    rig.stored["spec"]["template"]["spec"]["containers"][0]["env"] = env("old");
+    assert_eq!(actions(&edit_container(&mut rig, |container| container["env"] = env("new"))), "hold");
+    lands(&mut rig);
+    assert_eq!(rig.stored["spec"]["template"]["spec"]["containers"][0]["env"], env("new"));
+}
+
+#[test]
+fn a_failed_release_pays_again_and_a_stuck_one_is_no_backlog() {
+    let config = Rollouts { burst: 1, ..Rollouts::default() };
+    let mut budget = Budget::new(START);
+    budget.release(1, &config, START).unwrap();
+    budget.refund(1);
+    assert_eq!([2, 1].map(|restart| budget.release(restart, &config, START).is_ok()), [true, false]);
+
+    let mut queue = Queue::default();
+    let mut has_backlog = |waiting: &[u64], secs| queue.has_backlog(waiting, &config, START + Span::secs(secs));
+    assert_eq!(
+        [has_backlog(&[1], 0), has_backlog(&[1], 6), has_backlog(&[1, 2], 7), has_backlog(&[1], 8)],
+        [true, false, true, false]
+    );
+}
+
+#[test]
 fn never_holds_a_paused_deployment_or_a_dry_run() {
     let mut rig = holding();
     rig.patch(json!({"spec": {"paused": true}}));

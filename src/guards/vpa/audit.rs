@@ -7,8 +7,8 @@ use crate::config;
 use crate::guards::{Action, Finding, Rule};
 use crate::json::Path;
 
-/// More scalers than this on one target say nothing new.
-const MAX_SCALERS: usize = 16;
+/// More VPAs or scalers than this on one target say nothing new.
+const MAX_NEIGHBOURS: usize = 16;
 
 pub struct Audit {
     pub vpas: usize,
@@ -88,8 +88,9 @@ pub fn audit(
             Detail::Scaler(_) => continue,
             Detail::Vpa(vpa) => {
                 let target = &vpa.target;
-                neighbours.autoscalers.extend(holders.within(namespace, target).first());
-                neighbours.autoscalers.extend(scalers.find(namespace, target).take(MAX_SCALERS));
+                let older = holders.within(namespace, target).iter().take_while(|holder| holder.id != subject.id);
+                neighbours.autoscalers.extend(older.take(MAX_NEIGHBOURS));
+                neighbours.autoscalers.extend(scalers.find(namespace, target).take(MAX_NEIGHBOURS));
                 let absent = if is_complete(&target.kind) { Target::Missing } else { Target::Unknown };
                 neighbours.target = workloads.find(namespace, target).next().map_or(absent, Target::Found);
                 violations(subject, &neighbours, config)
@@ -114,13 +115,17 @@ pub fn audit(
                 vec![uncovered()]
             }
         };
+        let mut is_duplicate = false;
         for violation in found {
             let mut is_exempted = false;
             for (exemption, used) in config.exemptions.iter().zip(&mut used_exemptions) {
                 let matches = violation.is_exempted_by(subject, exemption);
                 (*used, is_exempted) = (*used || matches, is_exempted || matches);
             }
-            if is_reported && !is_exempted {
+            let is_repeat = !is_exempted
+                && violation.finding.rule == Rule::VpaDuplicateTarget
+                && std::mem::replace(&mut is_duplicate, true);
+            if is_reported && !is_exempted && !is_repeat {
                 report(position, violation.finding);
             }
         }

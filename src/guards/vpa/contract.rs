@@ -1,6 +1,6 @@
 //! The rules that concern one VPA and its target's containers.
 
-use super::facts::{Policy, Vpa, Workload};
+use super::facts::{Policy, Resource, Vpa, Workload};
 use crate::config::Contract;
 use crate::guards::{Action, Finding, Rule};
 use crate::json::Path;
@@ -82,6 +82,30 @@ pub fn judge(vpa: &Vpa, workload: Option<&Workload>, contract: &Contract) -> Vec
     findings
 }
 
+/// Whether whatever breaks `rule` now broke it before. `None` for a rule that has no degrees.
+pub fn is_no_worse(rule: Rule, former: &Vpa, vpa: &Vpa, contract: &Contract) -> Option<bool> {
+    let default = Policy::default();
+    let breaks = |vpa: &Vpa, container: &str, resource| {
+        let policy = vpa.policy_for(container).map_or(&default, |(_, policy)| policy);
+        let values = policy.controlled_values.as_deref().unwrap_or("RequestsAndLimits");
+        policy.controls(resource)
+            && match rule {
+                Rule::VpaMaxAllowed => policy.ceiling(resource).is_none(),
+                _ => contract.controlled_values.is_some_and(|required| required.name() != values),
+            }
+    };
+    let mut containers = former.policies.iter().chain(&vpa.policies).map(|policy| &*policy.container).chain(["*"]);
+    match rule {
+        Rule::VpaUpdateMode => Some(former.mode() == vpa.mode()),
+        Rule::VpaMaxAllowed | Rule::VpaControlledValues => Some(containers.all(|container| {
+            Resource::BOTH
+                .into_iter()
+                .all(|resource| !breaks(vpa, container, resource) || breaks(former, container, resource))
+        })),
+        _ => None,
+    }
+}
+
 /// The containers that no policy matches, in words.
 fn uncovered(vpa: &Vpa, workload: Option<&Workload>) -> Option<String> {
     if vpa.policies.is_empty() {
@@ -97,7 +121,7 @@ fn wildcard_ceiling(vpa: &Vpa, workload: &Workload) -> Option<Finding> {
         workload.containers.iter().filter(|name| vpa.policy_for(name).is_some_and(|(at, _)| at == index)).count();
     let total = |resource| {
         let total = quantity::multiply(wildcard.ceiling(resource)?, covered as u64)?;
-        Some(format!("{total} of {}", super::facts::Resource::name(resource)))
+        Some(format!("{total} of {}", Resource::name(resource)))
     };
     let totals: Vec<String> = wildcard.controlled().filter_map(total).collect();
     if covered < 2 || totals.is_empty() {

@@ -102,9 +102,14 @@ pub fn judge(subject: &Known, former: Option<&Known>, neighbours: &Neighbours, c
     let replaces = subject.vpa().and_then(|vpa| vpa.replaces.as_deref());
     let verdict = |violation: Violation| {
         let Violation { mut finding, others } = violation;
-        // A violation that names the same things in the same words was there before.
-        let is_as_it_was =
-            existing.iter().any(|old| old.finding.rule == finding.rule && old.finding.problem == finding.problem);
+        let is_no_worse = |old: &Violation| {
+            let by_contract = former
+                .and_then(Known::vpa)
+                .zip(subject.vpa())
+                .and_then(|(former, vpa)| contract::is_no_worse(finding.rule, former, vpa, &config.contract));
+            by_contract.unwrap_or(old.finding.problem == finding.problem)
+        };
+        let is_as_it_was = existing.iter().any(|old| old.finding.rule == finding.rule && is_no_worse(old));
         let replaced = replaces.filter(|name| {
             finding.rule == Rule::VpaDuplicateTarget && others.first().is_some_and(|holder| &*holder.name == *name)
         });

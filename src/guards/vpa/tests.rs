@@ -68,6 +68,29 @@ fn an_update_may_keep_a_violation_and_not_add_one() {
 }
 
 #[test]
+fn an_update_may_mend_a_violation_in_part() {
+    let contract = "vpa: {contract: {updateModes: [Initial], requireMaxAllowed: true}}";
+    let ceilings = |max: Value| {
+        vpa(
+            "a",
+            json!({"spec": {"resourcePolicy": {"containerPolicies": [{"containerName": "*", "maxAllowed": max}]}}}),
+        )
+    };
+    let (bare, half) = (vpa("a", json!({})), ceilings(json!({"cpu": "1"})));
+    assert_eq!(verdict(contract, Some(&bare), &merged(&half, mode("Recreate")), &[]), "warn warn");
+    assert_eq!(verdict(contract, Some(&half), &ceilings(json!({"memory": "1Gi"})), &[]), "warn deny");
+}
+
+#[test]
+fn an_audit_looks_past_an_exempted_holder() {
+    let objects = ["old", "new", "third"].map(|name| known(&vpa(name, json!({}))));
+    let config = config("vpa: {exemptions: [{rule: vpa-duplicate-target, name: old, reason: Moving.}]}");
+    let mut reported = Vec::new();
+    audit(&objects.iter().collect::<Vec<_>>(), &config.vpa, |_| false, |position, _| reported.push(position));
+    assert_eq!(reported, [2]);
+}
+
+#[test]
 fn warns_where_nobody_would_see_an_hpas_denial() {
     let hpa =
         object("autoscaling/v2", HPA.1, json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}}));

@@ -44,7 +44,7 @@ struct Touched {
 
 impl Touched {
     fn between(stored: Node, sent: Node, kept: Node, depth: usize) -> Self {
-        let mut children = HashMap::default();
+        let mut children: HashMap<String, Touched> = HashMap::default();
         let mut is_undone = true;
         if depth < MAX_DEPTH {
             let mut stored_children = None;
@@ -52,7 +52,11 @@ impl Touched {
                 let Some(key) = fields_key(&step).filter(|_| !step.is("managedFields")) else {
                     return;
                 };
-                let stored = stored_children.get_or_insert_with(|| children_of(stored)).get(&step).copied();
+                // A few lookups cost less than a table, and many would be quadratic.
+                let stored = match children.len() {
+                    ..4 => Some(stored.child(&step)),
+                    _ => stored_children.get_or_insert_with(|| children_of(stored)).get(&step).copied(),
+                };
                 let child = if step.key().is_some_and(names::is_state_key) {
                     Touched { is_undone: true, was_stored: false, was_sent: true, children: HashMap::default() }
                 } else {
@@ -79,6 +83,9 @@ impl Touched {
     /// One manager's fields at this level, given what it owned `before` and `after` the write.
     fn merge<'a>(&self, before: Node<'a>, after: Node<'a>) -> Option<Cow<'a, str>> {
         let whole = |fields: Node<'a>| fields.exists().then_some(Cow::Borrowed(fields.raw()));
+        if before.raw() == after.raw() {
+            return whole(after);
+        }
         if self.is_undone && !self.was_stored {
             return None;
         }
@@ -116,7 +123,7 @@ impl Touched {
 
 fn fields_key(step: &Step) -> Option<String> {
     match step {
-        Step::Key(key) => Some(format!("f:{key}")),
+        Step::Key(key) => Some(["f:", key].concat()),
         Step::Named { name } => Some(format!("k:{{\"name\":{}}}", quote(name))),
         Step::Index(_) => None,
     }
