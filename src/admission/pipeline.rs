@@ -82,16 +82,16 @@ impl Pipeline<'_> {
 
         let kept = judged.draft.as_ref().map(|draft| Object::new(draft.root()));
         let owners = match kept {
-            _ if !write.old.exists() => None,
+            _ if !write.old.exists() => Vec::new(),
             _ if is_release && plan.stateless == Phase::Mutate => {
                 ownership::after_release(&write.old, &write.new, &write.new)
             }
             Some(kept) => ownership::after_edits(&write.old, &write.new, &kept),
-            None => None,
+            None => Vec::new(),
         };
-        if let Some(owners) = owners {
-            // `add` also replaces, and works where the list has gone.
-            judged.patch.push(format!(r#"{{"op":"add","path":"/metadata/managedFields","value":{owners}}}"#));
+        if !owners.is_empty() {
+            // No guard edits `managedFields`, so these hold for the draft as well.
+            judged.patch.extend(json::apply(write.new.root, &owners).operations);
         }
         judged
     }

@@ -6,7 +6,7 @@ use super::api::{Collection, Whole};
 use super::error::{ApiError, timely};
 use crate::config::Rollouts;
 use crate::guards::rollouts::State;
-use crate::json::{self, Edit, Path};
+use crate::json::{self, Edit};
 use crate::names::RELEASE_MANAGER;
 use crate::review::{Object, ownership};
 use crate::util::{Span, Time};
@@ -64,11 +64,9 @@ async fn return_ownership(collection: &Collection, stored: &Object<'_>, released
     for _ in 0..ATTEMPTS {
         let object = latest.object();
         let is_ours = object.managers().any(|manager| manager == RELEASE_MANAGER);
-        let Some(owners) = ownership::after_release(stored, &released.object(), &object).filter(|_| is_ours) else {
-            return;
-        };
-        let edit = Edit { path: Path::of(&["metadata", "managedFields"]), value: Some(owners) };
-        if !matches!(patch(collection, &object, &[edit]).await, Err(ApiError::Conflict)) {
+        let edits = ownership::after_release(stored, &released.object(), &object);
+        if !is_ours || edits.is_empty() || !matches!(patch(collection, &object, &edits).await, Err(ApiError::Conflict))
+        {
             return;
         }
         let Ok(Some(newer)) = collection.get(&object.namespace.text(), &object.name.text()).await else {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::download;
+use super::process::{Scratch, run};
 
 const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kubectl", "etcd"];
 
@@ -18,7 +19,12 @@ fn cache() -> PathBuf {
     env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("churnguard")
 }
 
-/// From `KUBEBUILDER_ASSETS` or `PATH`, else from conda-forge, else from the project's own release.
+enum Packages {
+    Conda(Vec<String>),
+    Apt(&'static str),
+}
+
+/// From `KUBEBUILDER_ASSETS` or `PATH`, else from a package, else from the project's own release.
 /// `CHURNGUARD_KUBERNETES=1.31` asks for that version, whatever is at hand.
 pub fn program(name: &str) -> PathBuf {
     let is_kubernetes = KUBERNETES.contains(&name);
@@ -30,11 +36,16 @@ pub fn program(name: &str) -> PathBuf {
     }
     let version = pinned.unwrap_or("1.34".to_owned());
     let (folder, packages) = match name {
-        "helm" => ("helm".to_owned(), vec!["kubernetes-helm".to_owned()]),
-        "prometheus" | "promtool" => ("prometheus".to_owned(), vec!["prometheus".to_owned()]),
+        "helm" => ("helm".to_owned(), Packages::Conda(vec!["kubernetes-helm".to_owned()])),
+        // conda-forge's Prometheus has no promtool.
+        "prometheus" | "promtool" => ("prometheus".to_owned(), Packages::Apt("prometheus")),
         _ if is_kubernetes => (
             format!("kubernetes-{version}"),
-            vec![format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd".to_owned()],
+            Packages::Conda(vec![
+                format!("kubernetes-server={version}"),
+                format!("kubernetes-client={version}"),
+                "etcd".to_owned(),
+            ]),
         ),
         _ => panic!("{name} is not on PATH"),
     };
@@ -43,28 +54,53 @@ pub fn program(name: &str) -> PathBuf {
     let lock = File::create(cache().join(format!("{folder}.lock"))).unwrap();
     lock.lock().unwrap();
     let (file, finished) = (prefix.join("bin").join(name), prefix.join(".finished"));
-    let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
-    if let Some(conda) = conda.filter(|_| !finished.exists()) {
-        let _ = std::fs::remove_dir_all(&prefix);
-        install_from_conda(&conda, &prefix, &packages);
+    if !finished.exists() && packages.install(&prefix) {
         File::create(finished).unwrap();
     }
     if !file.exists() {
         eprintln!("Downloading {name} to {}", file.display());
         let mirror = env::var("CHURNGUARD_MIRROR").unwrap_or("https:/".to_owned());
-        download::fetch(&download::release(name, &version), &mirror, &file).unwrap_or_else(|error| {
-            panic!("cannot get {name}: {error}\nPut it on PATH or in KUBEBUILDER_ASSETS, or install micromamba.")
-        });
+        download::fetch(&download::release(name, &version), &mirror, &file)
+            .unwrap_or_else(|error| panic!("cannot get {name}: {error}\nPut it on PATH or in KUBEBUILDER_ASSETS."));
     }
     file
 }
 
+impl Packages {
+    /// Returns false if this machine has no such source.
+    fn install(&self, prefix: &Path) -> bool {
+        match self {
+            Packages::Conda(packages) => (["micromamba", "mamba", "conda"].into_iter().find_map(on_path))
+                .map(|conda| install_from_conda(&conda, prefix, packages))
+                .is_some(),
+            Packages::Apt(package) => on_path("apt-get").is_some() && unpack_from_apt(prefix, package),
+        }
+    }
+}
+
 fn install_from_conda(conda: &Path, prefix: &Path, packages: &[String]) {
     eprintln!("Installing {} from conda-forge to {}", packages.join(", "), prefix.display());
+    let _ = std::fs::remove_dir_all(prefix);
     let mut command = Command::new(conda);
     command
         .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
         .args(packages);
-    super::process::run(&mut command, "").ok();
+    run(&mut command, "").ok();
+}
+
+/// With package lists of its own, so that it needs no root and leaves the system as it is.
+fn unpack_from_apt(prefix: &Path, package: &str) -> bool {
+    const SCRIPT: &str = r#"
+        apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)" "$@"; }
+        mkdir -p lists/partial "$1/bin"
+        apt update
+        apt download "$0"
+        dpkg-deb --extract ./*.deb package
+        cp package/usr/bin/* "$1/bin""#;
+    eprintln!("Unpacking the system's {package} package to {}", prefix.display());
+    let scratch = Scratch::new();
+    let ran = run(Command::new("sh").args(["-ec", SCRIPT, package]).arg(prefix).current_dir(scratch.root()), "");
+    eprint!("{}", ran.err);
+    ran.code == 0
 }

@@ -10,22 +10,21 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::is_leaf;
-use crate::json::{Document, Node, Step, differing_children, quote};
+use crate::json::{Document, Edit, Node, Path, Step, differing_children, quote};
 use crate::names;
 use crate::review::Object;
 
 /// No guard edits deeper than this, and it bounds the recursion.
 const MAX_DEPTH: usize = 64;
 
-/// The `managedFields` for `kept`, which is what the guards made of `sent`. `None` if those of
-/// `sent` are right as they are.
-pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Option<String> {
+/// The edits that fit the `managedFields` of `sent` to `kept`, which is what the guards made of it.
+pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Vec<Edit> {
     repair(stored, sent, &Touched::between(stored.root, sent.root, kept.root, 0))
 }
 
-/// The `managedFields` that leave every field of a release with its former owner. `latest` is the
+/// The edits that leave every field of a release with its former owner. `latest` is the
 /// released object or a later version of it.
-pub fn after_release(stored: &Object, released: &Object, latest: &Object) -> Option<String> {
+pub fn after_release(stored: &Object, released: &Object, latest: &Object) -> Vec<Edit> {
     let mut touched = Touched::between(stored.root, released.root, stored.root, 0);
     touched.forget_removals();
     repair(stored, latest, &touched)
@@ -181,9 +180,9 @@ fn same_set(one: Node, other: Node, depth: usize) -> bool {
     same
 }
 
-fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Option<String> {
+fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Vec<Edit> {
     if touched.children.is_empty() {
-        return None;
+        return Vec::new();
     }
     let mut pairs: BTreeMap<[&str; 4], [Entry; 2]> = BTreeMap::new();
     Entry::all(stored).for_each(|entry| pairs.entry(entry.identity()).or_default()[0] = entry);
@@ -206,12 +205,30 @@ fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Option<String> {
     // The old times too, where nothing else is left of the write.
     let is_all_undone = || sent.changes_from(stored).changes.iter().all(|change| touched.undoes(&change.path));
     if is_as_stored && stored.managed_fields.exists() && is_all_undone() {
-        let stored = stored.managed_fields.raw();
-        return (stored != sent.managed_fields.raw()).then(|| stored.to_owned());
+        return back_to_stored(stored, sent);
     }
     if is_as_sent {
-        return None;
+        return Vec::new();
     }
     entries.sort();
-    Some(format!("[{}]", entries.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(",")))
+    let entries: Vec<_> = entries.into_iter().map(|(_, text)| text).collect();
+    vec![Edit { path: list_path(), value: Some(format!("[{}]", entries.join(","))) }]
+}
+
+fn list_path() -> Path<'static> {
+    Path::of(&["metadata", "managedFields"])
+}
+
+/// The list is about half of the object, and often only one time in it has moved.
+fn back_to_stored(stored: &Object, sent: &Object) -> Vec<Edit> {
+    if stored.managed_fields.items().count() != sent.managed_fields.items().count() {
+        return vec![Edit::copy(list_path(), stored.managed_fields)];
+    }
+    let pairs = Entry::all(stored).zip(Entry::all(sent)).enumerate();
+    let edit = |(index, (before, after)): (usize, (Entry, Entry))| {
+        let is_only_time = before.identity() == after.identity() && before.fields.raw() == after.fields.raw();
+        let path = list_path().index(index);
+        if is_only_time { Edit::copy(path.key("time"), before.node.get("time")) } else { Edit::copy(path, before.node) }
+    };
+    pairs.filter(|(_, (before, after))| before.node.raw() != after.node.raw()).map(edit).collect()
 }
