@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use crate::config::{Config, Kind};
 use crate::guards::metadata::{self, Learner, Lessons};
 use crate::guards::{Finding, Outcome, Phase, Uncertainty, quantities, rollouts};
-use crate::json::{self, Document, Edit, Path};
+use crate::json::{self, Document, Edit, Node, Path};
 use crate::quantity::Fields;
 use crate::review::{Object, Write, ownership};
 use crate::util::Time;
@@ -104,19 +104,12 @@ impl Judged {
         let Outcome { mut findings, edits } = guard(write);
         if !edits.is_empty() {
             let edited = json::apply(write.new.root, &edits);
-            match Document::parse(edited.text) {
-                Ok(draft) if has_room(&Object::new(draft.root()), &edits) => {
-                    self.patch.extend(edited.operations);
-                    self.draft = Some(draft);
-                }
-                _ => {
-                    let cause = "its annotations have no room left";
-                    findings = findings
-                        .first()
-                        .map(|first| Finding::undecided(first.rule, Uncertainty::Shape, cause))
-                        .into_iter()
-                        .collect();
-                }
+            if has_room(edited.document.root(), &edits) {
+                self.patch.extend(edited.operations);
+                self.draft = Some(edited.document);
+            } else if let Some(first) = findings.first() {
+                findings =
+                    vec![Finding::undecided(first.rule, Uncertainty::Shape, "its annotations have no room left")];
             }
         }
         self.findings.append(&mut findings);
@@ -124,8 +117,11 @@ impl Judged {
 }
 
 /// A patch must never make an object invalid.
-fn has_room(object: &Object, edits: &[Edit]) -> bool {
-    let fits = |map: json::Node| {
+fn has_room(object: Node, edits: &[Edit]) -> bool {
+    if object.raw().len() <= ANNOTATION_BYTES {
+        return true;
+    }
+    let fits = |map: Node| {
         map.raw().len() <= ANNOTATION_BYTES
             || map.entries().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() <= ANNOTATION_BYTES
     };
@@ -135,5 +131,5 @@ fn has_room(object: &Object, edits: &[Edit]) -> bool {
         .map(Path::owned)
         .collect();
     maps.dedup();
-    maps.iter().all(|map| fits(object.root.at(map)))
+    maps.iter().all(|map| fits(object.at(map)))
 }

@@ -112,7 +112,7 @@ fn bind(address: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
 
 impl Serve {
     pub fn run(self, router: impl FnOnce(Admission) -> Router) -> anyhow::Result<u8> {
-        logs::init(self.log_format, self.log_level);
+        let logs = logs::init(self.log_format, self.log_level)?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
@@ -121,6 +121,7 @@ impl Serve {
             .build()?;
         let outcome = runtime.block_on(self.serve(router));
         runtime.shutdown_background();
+        logs.flush();
         outcome.map(|()| 0)
     }
 

@@ -128,5 +128,5 @@ fn with_empty_sections(root: Node) -> String {
     }
     let mut edits = Vec::new();
     find(root, &Path::default(), &mut edits);
-    json::apply(root, &edits).text
+    json::apply(root, &edits).document.root().raw().to_owned()
 }

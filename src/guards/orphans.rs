@@ -53,7 +53,7 @@ pub fn finding(rule: &Parent, parent: &ParentRef, presence: Presence, advice: &s
         Presence::Gone => "does not exist",
     };
     let problem = format!("its parent {}, named by the label {}, {state}", parent.describe(), rule.label);
-    Some(Finding::new(Rule::Orphan, Action::Deny, Path::of(&["metadata", "labels", &rule.label]), problem, advice))
+    Some(Finding::new(Rule::Orphan, Action::Deny, Path::of(&["metadata", "labels"]).key(&rule.label), problem, advice))
 }
 
 /// Judges the create of a copy.

@@ -33,6 +33,19 @@ fn has_repeated_key(node: Node) -> bool {
         || node.items().any(has_repeated_key)
 }
 
+fn reads_as(node: Node, value: &Value) -> bool {
+    match value {
+        Value::Object(map) => {
+            node.entries().count() == map.len() && map.iter().all(|(key, value)| reads_as(node.get(key), value))
+        }
+        Value::Array(items) => {
+            node.items().count() == items.len() && node.items().zip(items).all(|(node, item)| reads_as(node, item))
+        }
+        Value::String(text) => node.as_str().is_some_and(|read| read == *text),
+        other => node.raw().parse::<Value>().is_ok_and(|read| read == *other),
+    }
+}
+
 /// The reader agrees with serde_json, no guard panics, and every patch applies.
 pub fn review(bytes: &[u8]) {
     let Ok(text) = std::str::from_utf8(bytes) else { return };
@@ -41,6 +54,9 @@ pub fn review(bytes: &[u8]) {
         assert_eq!(read.is_ok(), serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
     }
     let Ok(document) = read else { return };
+    // The API server repeats no key, and sends nothing that serde_json cannot hold.
+    let plausible = text.parse::<Value>().ok().filter(|_| !has_repeated_key(document.root()));
+    assert!(plausible.as_ref().is_none_or(|value| reads_as(document.root(), value)));
     let Ok(write) = Write::from_review(document.root()) else { return };
     let Some(kind) = CONFIG.kind(&write.group, &write.kind).filter(|_| write.operation != Operation::Other) else {
         return;
@@ -57,8 +73,7 @@ pub fn review(bytes: &[u8]) {
     };
     for phase in [Phase::Mutate, Phase::Validate] {
         let judged = pipeline.run(&write, Plan::of(phase));
-        // The API server repeats no key, and sends nothing that serde_json cannot hold.
-        if !judged.patch.is_empty() && text.parse::<Value>().is_ok() && !has_repeated_key(document.root()) {
+        if !judged.patch.is_empty() && plausible.is_some() {
             let patch: json_patch::Patch =
                 serde_json::from_str(&format!("[{}]", judged.patch.join(","))).expect("the patch is JSON");
             json_patch::patch(&mut write.new.root.raw().parse().unwrap(), &patch).expect("the patch applies");
@@ -107,8 +122,8 @@ pub fn state(bytes: &[u8]) {
             Time::default() + state.pace.wait(&CONFIG.rollouts, NOW)
                 <= Time::default() + CONFIG.rollouts.max_interval + Span::secs(2)
         );
-        Document::parse(json::apply(stored.root, &state.release(&stored, &CONFIG.rollouts, NOW)).text)
-            .expect("a release is JSON");
+        let released = json::apply(stored.root, &state.release(&stored, &CONFIG.rollouts, NOW)).document;
+        assert!(released.root().raw().parse::<Value>().is_ok_and(|value| reads_as(released.root(), &value)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
+use super::node::Member;
 use super::{Node, Path, Step};
 
 /// Below this depth a subtree counts as one field, which bounds the recursion.
@@ -99,8 +100,23 @@ pub fn differing_children<'a>(
     mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
 ) -> bool {
     if old.is_object() || new.is_object() {
-        let entries = |map: Node<'a>| map.entries().map(|(key, value)| (Step::Key(key), value));
-        pair(entries(old), entries(new), visit);
+        let (mut olds, mut news) = (old.members().peekable(), new.members().peekable());
+        // Both sides nearly always list the same keys in the same order, which needs no table.
+        while let Some(&before) = olds.peek()
+            && let Some(&after) = news.peek()
+        {
+            if before.raw() != after.raw() {
+                if before.key() != after.key() {
+                    break;
+                }
+                if before.value().raw() != after.value().raw() {
+                    visit(Step::Key(after.key()), before.value(), after.value());
+                }
+            }
+            (_, _) = (olds.next(), news.next());
+        }
+        let entry = |member: Member<'a>| (Step::Key(member.key()), member.value());
+        pair(olds.map(entry), news.map(entry), visit);
         return false;
     }
     if let (Some(old), Some(new)) = (named_items(old), named_items(new)) {

@@ -1,12 +1,14 @@
 //! Turns edits into new text and into the JSON Patch that makes the same change.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
-use super::{Node, Path, Step, quote};
+use super::node::Member;
+use super::write::{Container, Writer};
+use super::{Document, Node, Path, Step, quote};
 
 /// Sets or removes one field. Missing maps and lists on the way are made; a missing list item is
-/// not, and an edit below one is dropped.
+/// not, and an edit below one is dropped, as is one whose value is no JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
     pub path: Path<'static>,
@@ -29,9 +31,9 @@ impl Edit {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Edited {
-    pub text: String,
+    pub document: Document<'static>,
     /// RFC 6902 operations, each as JSON text. Empty if the edits change nothing.
     pub operations: Vec<String>,
 }
@@ -39,12 +41,12 @@ pub struct Edited {
 pub fn apply(root: Node, edits: &[Edit]) -> Edited {
     let mut plan = Plan::default();
     for edit in edits {
-        let leaf = edit.path.iter().fold(&mut plan, |at, step| at.below.entry(step.clone()).or_default());
+        let leaf = edit.path.iter().fold(&mut plan, |at, step| at.below.entry(step.borrowed()).or_default());
         leaf.value = Some(edit.value.as_deref());
     }
-    let mut edited = Edited { text: String::with_capacity(root.raw().len() + 512), ..Edited::default() };
-    edited.rewrite(root, plan, "");
-    edited
+    let mut editor = Editor { writer: Writer::like(root), operations: Vec::new(), pointer: String::with_capacity(128) };
+    editor.rewrite(root, plan);
+    Edited { document: editor.writer.finish(), operations: editor.operations }
 }
 
 #[derive(Default)]
@@ -54,12 +56,16 @@ struct Plan<'a> {
     below: BTreeMap<Step<'a>, Plan<'a>>,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
+    fn take_member(&mut self, member: Member<'a>) -> Option<(Step<'a>, Plan<'a>)> {
+        if self.below.is_empty() { None } else { self.below.remove_entry(&Step::Key(member.key())) }
+    }
+
     /// The text of a field that does not exist yet, if the plan puts anything there.
-    fn build(&self, step: &Step) -> Option<String> {
+    fn build(&self, step: &Step) -> Option<Cow<'a, str>> {
         match (self.value, step) {
             (_, Step::Index(_)) | (None, Step::Named { .. }) => return None,
-            (Some(value), _) => return value.map(str::to_owned),
+            (Some(value), _) => return value.map(Cow::Borrowed),
             (None, Step::Key(_)) => {}
         }
         let is_map = self.below.keys().next()?.key().is_some();
@@ -68,7 +74,7 @@ impl Plan<'_> {
             .filter_map(|(step, plan)| Some(label(step) + &plan.build(step)?))
             .collect();
         let (open, close) = if is_map { ('{', '}') } else { ('[', ']') };
-        (!members.is_empty()).then(|| format!("{open}{}{close}", members.join(",")))
+        (!members.is_empty()).then(|| format!("{open}{}{close}", members.join(",")).into())
     }
 }
 
@@ -76,74 +82,86 @@ fn label(step: &Step) -> String {
     step.key().map(|key| quote(key) + ":").unwrap_or_default()
 }
 
-fn pointer_to(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+struct Editor {
+    writer: Writer,
+    operations: Vec<String>,
+    /// The JSON Pointer of the field that is being edited.
+    pointer: String,
 }
 
-impl Edited {
-    fn rewrite<'a>(&mut self, node: Node<'a>, mut plan: Plan<'a>, pointer: &str) {
+impl Editor {
+    fn rewrite<'a>(&mut self, node: Node<'a>, mut plan: Plan<'a>) {
         let is_map = node.is_object();
         if !is_map && !node.is_array() {
-            return self.text.push_str(node.raw());
+            return self.writer.value(node);
         }
-        self.text.push(if is_map { '{' } else { '[' });
-        let entries = node.entries().map(|(key, value)| (Step::Key(key), value));
-        let items = node.items().enumerate().map(|(index, item)| (Step::Index(index), item));
-        let mut kept = 0;
-        for (step, child) in entries.chain(items) {
-            let edit = plan.below.remove(&step).or_else(|| {
-                let name = if is_map { None } else { child.get("name").as_str() }?;
-                plan.below.remove(&Step::Named { name })
-            });
-            // A removal shifts the later items, so an item's index is the count of those kept.
-            let here = || step.key().map_or_else(|| format!("{pointer}/{kept}"), |key| pointer_to(pointer, key));
-            if edit.as_ref().is_some_and(|edit| edit.value == Some(None)) {
-                self.operate("remove", &here(), None);
-                continue;
+        let mut container = self.writer.open(is_map);
+        for member in node.members() {
+            match plan.take_member(member) {
+                Some((step, edit)) => self.change(&mut container, &step, member.value(), edit),
+                None => self.writer.member(&mut container, member),
             }
-            self.begin_member(kept, &step);
-            match edit {
-                None => self.text.push_str(child.raw()),
-                Some(edit) if edit.value.is_none() && child.exists() => self.rewrite(child, edit, &here()),
-                Some(edit) => {
-                    let built = edit.value.flatten().map(str::to_owned).or_else(|| edit.build(&step));
-                    let value = built.as_deref().unwrap_or(child.raw());
-                    if value != child.raw() {
-                        self.operate("replace", &here(), Some(value));
-                    }
-                    self.text.push_str(value);
-                }
+        }
+        for (index, item) in node.items().enumerate() {
+            let step = Step::Index(index);
+            let by_name = |plan: &mut Plan<'a>| plan.below.remove(&Step::Named { name: item.get("name").as_str()? });
+            match plan.below.remove(&step).or_else(|| by_name(&mut plan)) {
+                Some(edit) => self.change(&mut container, &step, item, edit),
+                None => self.writer.child(&mut container, None, item),
             }
-            kept += 1;
         }
         for (step, edit) in plan.below.iter().filter(|(step, _)| step.key().is_some() == is_map) {
-            let Some(value) = edit.build(step) else { continue };
-            self.operate("add", &pointer_to(pointer, step.key().unwrap_or("-")), Some(&value));
-            self.begin_member(kept, step);
-            self.text.push_str(&value);
-            kept += 1;
+            let Some(Ok(value)) = edit.build(step).map(Document::parse) else { continue };
+            let parent = self.descend(step.key().unwrap_or("-"));
+            self.operate("add", Some(value.root()));
+            self.pointer.truncate(parent);
+            self.writer.child(&mut container, step.key(), value.root());
         }
-        self.text.push(if is_map { '}' } else { ']' });
+        self.writer.close(container);
     }
 
-    fn begin_member(&mut self, position: usize, step: &Step) {
-        if position > 0 {
-            self.text.push(',');
-        }
-        match step.key() {
-            Some(key) if key.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') => {
-                self.text.extend(["\"", key, "\":"]);
+    fn change<'a>(&mut self, container: &mut Container, step: &Step, child: Node<'a>, edit: Plan<'a>) {
+        // A removal shifts the later items, so an item's index is the count of those kept.
+        let parent = match step.key() {
+            Some(key) => self.descend(key),
+            None => self.descend(&container.children.to_string()),
+        };
+        match edit.value {
+            Some(None) => self.operate("remove", None),
+            None if child.exists() => {
+                let begun = self.writer.begin(container, step.key(), child);
+                self.rewrite(child, edit);
+                self.writer.end(container, begun);
             }
-            _ => self.text.push_str(&label(step)),
+            value => {
+                let built = value.flatten().map(Cow::Borrowed).or_else(|| edit.build(step));
+                let built = built.and_then(|text| Document::parse(text).ok());
+                let value = built.as_ref().map_or(child, Document::root);
+                if value.raw() != child.raw() {
+                    self.operate("replace", Some(value));
+                }
+                self.writer.child(container, step.key(), value);
+            }
         }
+        self.pointer.truncate(parent);
     }
 
-    fn operate(&mut self, op: &str, pointer: &str, value: Option<&str>) {
-        let mut text = format!(r#"{{"op":"{op}","path":{}"#, quote(pointer));
-        if let Some(value) = value {
-            let _ = write!(text, r#","value":{value}"#);
+    /// Returns the length of the parent's pointer.
+    fn descend(&mut self, key: &str) -> usize {
+        let parent = self.pointer.len();
+        self.pointer.push('/');
+        for character in key.chars() {
+            match character {
+                '~' => self.pointer.push_str("~0"),
+                '/' => self.pointer.push_str("~1"),
+                other => self.pointer.push(other),
+            }
         }
-        text.push('}');
-        self.operations.push(text);
+        parent
+    }
+
+    fn operate(&mut self, op: &str, value: Option<Node>) {
+        let (label, value) = value.map_or(("", ""), |value| (r#","value":"#, value.raw()));
+        self.operations.push([r#"{"op":""#, op, r#"","path":"#, &quote(&self.pointer), label, value, "}"].concat());
     }
 }

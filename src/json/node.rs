@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::scan::{self, Extent, SyntaxError};
-use super::{Diff, Step};
+use super::extent::Extent;
+use super::token::{self, SyntaxError};
+use super::{Diff, Step, scan};
 
 /// JSON text that is known to be well formed.
 #[derive(Clone, Debug)]
 pub struct Document<'a> {
-    text: Cow<'a, str>,
-    extents: Vec<Extent>,
+    pub(super) text: Cow<'a, str>,
+    pub(super) extents: Vec<Extent>,
 }
 
 impl<'a> Document<'a> {
@@ -35,7 +36,8 @@ impl<'a> Document<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node<'a> {
     raw: &'a str,
-    extents: &'a [Extent],
+    /// Those within it.
+    pub(super) extents: &'a [Extent],
 }
 
 impl<'a> Node<'a> {
@@ -83,24 +85,24 @@ impl<'a> Node<'a> {
     }
 
     pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> {
-        let mut cursor = self.cursor(self.is_object());
-        std::iter::from_fn(move || Some((cursor.key()?, cursor.next()?)))
+        self.members().map(|member| (member.key(), member.value()))
     }
 
     pub fn items(self) -> impl Iterator<Item = Node<'a>> {
-        self.cursor(self.is_array())
+        Items { array: if self.is_array() { self } else { Node::default() }, at: 0, from: 0 }
     }
 
     pub fn get(self, key: &str) -> Node<'a> {
-        self.entries().find(|(name, _)| name == key).map(|(_, value)| value).unwrap_or_default()
+        self.members().find(|member| member.has_key(key)).map(Member::value).unwrap_or_default()
     }
 
     /// Looks up several keys in one pass.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Node<'a>; N] {
         let mut found = [Node::default(); N];
-        for (name, value) in self.entries() {
+        for member in self.members() {
+            let name = member.key();
             if let Some((_, slot)) = keys.iter().zip(&mut found).find(|(key, _)| **key == name) {
-                *slot = value;
+                *slot = member.value();
             }
         }
         found
@@ -124,61 +126,114 @@ impl<'a> Node<'a> {
         self.raw == other.raw || !Diff::any(self, other)
     }
 
-    fn cursor(self, enter: bool) -> Cursor<'a> {
-        Cursor {
-            rest: if enter { self.raw.get(1..).unwrap_or_default() } else { "" },
-            extents: self.extents.get(1..).unwrap_or_default(),
-        }
+    #[inline]
+    pub(super) fn members(self) -> Members<'a> {
+        Members { object: self.raw, at: 0, extents: if self.is_object() { self.extents } else { &[] } }
     }
 }
 
-/// Yields the keys and values of one container, stepping over nested ones by their extents.
-struct Cursor<'a> {
-    rest: &'a str,
+#[derive(Clone)]
+pub(super) struct Members<'a> {
+    object: &'a str,
+    at: usize,
     extents: &'a [Extent],
 }
 
-impl<'a> Cursor<'a> {
-    /// Nearly every key has no escape, and is then read in one pass.
+impl<'a> Iterator for Members<'a> {
+    type Item = Member<'a>;
+
     #[inline(always)]
-    fn key(&mut self) -> Option<Cow<'a, str>> {
-        let bytes = self.rest.as_bytes();
-        let quote = usize::from(bytes.first() == Some(&b','));
-        if bytes.get(quote) == Some(&b'"') {
-            let end = scan::next_special(bytes, quote + 1);
-            if bytes.get(end) == Some(&b'"') {
-                let key = self.rest.get(quote + 1..end)?;
-                self.rest = self.rest.get(end + 1..)?;
-                return Some(Cow::Borrowed(key));
-            }
-        }
-        self.next().map(|key| unquote(key.raw))
+    fn next(&mut self) -> Option<Member<'a>> {
+        let (&extent, rest) = self.extents.split_first()?;
+        let (within, later) = rest.split_at_checked(extent.within())?;
+        let member = Member { object: self.object, at: self.at, extent, within };
+        (self.at, self.extents) = (self.at + extent.bytes(), later);
+        Some(member)
     }
 }
 
-impl<'a> Iterator for Cursor<'a> {
+/// A key and its value, whose text is not looked at until it is asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Member<'a> {
+    object: &'a str,
+    at: usize,
+    pub extent: Extent,
+    pub within: &'a [Extent],
+}
+
+impl<'a> Member<'a> {
+    /// From the bracket or comma before it.
+    #[inline(always)]
+    pub fn raw(self) -> &'a str {
+        self.part(0, self.extent.bytes())
+    }
+
+    #[inline(always)]
+    pub fn has_key(self, key: &str) -> bool {
+        self.extent.key().is_none_or(|length| length == key.len()) && self.key() == key
+    }
+
+    #[inline(always)]
+    pub fn key(self) -> Cow<'a, str> {
+        match self.extent.key() {
+            Some(length) => self.part(2, length + 2).into(),
+            None => unquote(split_member(self.raw()).0),
+        }
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> Node<'a> {
+        let raw = match self.extent.key() {
+            Some(length) => self.part(length + 4, self.extent.bytes()),
+            None => split_member(self.raw()).1,
+        };
+        Node { raw, extents: self.within }
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, end: usize) -> &'a str {
+        self.object.get(self.at + start..self.at + end).unwrap_or_default()
+    }
+}
+
+/// The quoted key and the value.
+fn split_member(member: &str) -> (&str, &str) {
+    fn after_mark(text: &str) -> &str {
+        text.trim_ascii_start().get(1..).unwrap_or_default().trim_ascii_start()
+    }
+    let rest = after_mark(member);
+    let (key, rest) = rest.split_at_checked(token::string_end(rest.as_bytes(), 0).unwrap_or(0)).unwrap_or_default();
+    (key, after_mark(rest))
+}
+
+struct Items<'a> {
+    /// With only the extents that are still to come.
+    array: Node<'a>,
+    at: usize,
+    /// Where the next extent starts.
+    from: usize,
+}
+
+impl<'a> Iterator for Items<'a> {
     type Item = Node<'a>;
 
     #[inline]
     fn next(&mut self) -> Option<Node<'a>> {
-        let bytes = self.rest.as_bytes();
-        let mut start = scan::skip_space(bytes, 0);
-        if matches!(bytes.get(start)?, b',' | b':') {
-            start = scan::skip_space(bytes, start + 1);
-        }
-        let (end, containers) = match bytes.get(start)? {
-            b'}' | b']' => return None,
-            b'"' => (scan::string_end(bytes, start).ok()?, 0),
+        let bytes = self.array.raw.as_bytes();
+        let start = token::skip_space(bytes, token::skip_space(bytes, self.at) + 1);
+        let mut extents: &[Extent] = &[];
+        self.at = match bytes.get(start)? {
+            b']' => return None,
+            b'"' => token::string_end(bytes, start).ok()?,
             b'{' | b'[' => {
-                let extent = self.extents.first()?;
-                (start + extent.bytes as usize, extent.containers as usize)
+                let (extent, rest) = self.array.extents.split_first()?;
+                (extents, self.array.extents) = rest.split_at_checked(extent.within())?;
+                self.from += extent.bytes();
+                self.from
             }
-            _ => (scan::literal_end(bytes, start).ok()?, 0),
+            _ => token::literal_end(bytes, start).ok()?,
         };
-        let (extents, later) = self.extents.split_at_checked(containers)?;
-        let raw = self.rest.get(start..end)?;
-        (self.rest, self.extents) = (self.rest.get(end..)?, later);
-        Some(Node { raw, extents })
+        Some(Node { raw: self.array.raw.get(start..self.at)?, extents })
     }
 }
 

@@ -28,6 +28,14 @@ impl Step<'_> {
         self.key() == Some(key)
     }
 
+    pub fn borrowed(&self) -> Step<'_> {
+        match self {
+            Step::Key(key) => Step::Key(Cow::Borrowed(key)),
+            Step::Index(index) => Step::Index(*index),
+            Step::Named { name } => Step::Named { name: Cow::Borrowed(name) },
+        }
+    }
+
     fn to_static(&self) -> Step<'static> {
         match self {
             Step::Key(key) => Step::Key(key.to_string().into()),
@@ -41,8 +49,8 @@ impl Step<'_> {
 pub struct Path<'a>(pub Vec<Step<'a>>);
 
 impl Path<'static> {
-    pub fn of(keys: &[&str]) -> Self {
-        Path(keys.iter().map(|key| Step::Key(key.to_string().into())).collect())
+    pub fn of(keys: &[&'static str]) -> Self {
+        Path(keys.iter().map(|key| Step::Key(Cow::Borrowed(key))).collect())
     }
 
     pub fn owned<'s, 'a: 's>(steps: impl IntoIterator<Item = &'s Step<'a>>) -> Self {

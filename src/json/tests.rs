@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::scan::SyntaxError;
+use super::token::SyntaxError;
 use super::*;
 use crate::testing::{document, seeded};
 
@@ -25,7 +25,7 @@ fn any_json() -> impl Strategy<Value = Value> {
         text.prop_map(Value::from),
     ];
     leaf.prop_recursive(5, 40, 5, |inner| {
-        let key = "name|[a-c~/\"]{0,2}";
+        let key = "name|[a-c~/\"]{0,2}|k{61,64}";
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
             prop::collection::vec((key, inner), 0..5).prop_map(Value::from_iter),
@@ -50,7 +50,8 @@ proptest! {
     fn reads_what_serde_json_reads(value in any_json(), other in any_json()) {
         // At this depth the scanner looks for repeats, whole and in part.
         let value = json!([[[value, other], [value, other], [other, value], [value, [value, other]], [value, [value]]]]);
-        for text in [value.to_string(), format!(" {value:#}\n")] {
+        prop_assert!(compact::index(value.to_string().as_bytes()).is_some());
+        for text in [value.to_string(), format!(" {value}"), format!(" {value:#}\n")] {
             prop_assert_eq!(&read_back(Document::parse(text).unwrap().root()), &value);
         }
     }
@@ -67,15 +68,29 @@ proptest! {
         text.splice(at..(at + cut).min(text.len()), noise.chars());
         let text: String = text.into_iter().collect();
         let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text);
-        prop_assert_eq!(Document::parse(text.as_str()).is_ok(), theirs.is_ok(), "{}", text);
+        let ours = Document::parse(text.as_str());
+        prop_assert_eq!(ours.is_ok(), theirs.is_ok(), "{}", text);
+        if let (Ok(ours), Ok(theirs)) = (ours, text.parse::<Value>()) {
+            prop_assert_eq!(read_back(ours.root()), theirs);
+        }
     }
 
     #[test]
-    fn the_patch_makes_the_edited_text(mut value in any_json(), edits in prop::collection::vec(any_edit(), 1..5)) {
-        let edited = apply(document(&value).root(), &edits);
+    fn the_patch_makes_the_edited_text(
+        mut value in any_json(),
+        edits in prop::collection::vec(any_edit(), 1..5),
+        is_pretty in any::<bool>(),
+    ) {
+        let edited = apply(Document::parse(if is_pretty { format!("{value:#}") } else { value.to_string() }).unwrap().root(), &edits);
         let patch: json_patch::Patch = serde_json::from_str(&format!("[{}]", edited.operations.join(","))).unwrap();
         json_patch::patch(&mut value, &patch).unwrap();
-        prop_assert_eq!(edited.text.parse::<Value>().unwrap(), value);
+        prop_assert_eq!(&edited.document.root().raw().parse::<Value>().unwrap(), &value);
+        prop_assert_eq!(read_back(edited.document.root()), value);
+    }
+
+    #[test]
+    fn quotes_what_serde_json_reads_back(text in "[\\x00-\\x7fé😀]{0,40}") {
+        prop_assert_eq!(serde_json::from_str::<String>(&quote(&text)).unwrap(), text);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Every metric. Dashboards and alerts rely on these names.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub struct Metrics {
     action_series: AtomicU64,
     reviews: Family<Fixed<2>, Counter>,
     latency: Family<Fixed<1>, Histogram, fn() -> Histogram>,
-    actions: Family<Labels<6>, Counter>,
+    actions: Family<[(&'static str, Cow<'static, str>); 6], Counter>,
     no_op_writes: Family<Labels<1>, Counter>,
     undecided: Family<Fixed<2>, Counter>,
     pub refused_requests: Family<Fixed<1>, Counter>,
@@ -130,21 +131,22 @@ impl Metrics {
     }
 
     /// `kind` must be a configured one, which bounds it.
-    pub fn action(&self, rule: Rule, action: &str, kind: &str, namespace: &str, mode: Mode) {
+    pub fn action(&self, rule: Rule, action: &'static str, kind: &str, namespace: &str, mode: Mode) {
         let labels = |namespace: &str| {
             [
-                ("guard", rule.guard()),
-                ("rule", rule.name()),
-                ("action", action),
-                ("kind", kind),
-                ("namespace", namespace),
-                ("mode", mode.name()),
+                ("guard", rule.guard().into()),
+                ("rule", rule.name().into()),
+                ("action", action.into()),
+                ("kind", kind.to_owned().into()),
+                ("namespace", namespace.to_owned().into()),
+                ("mode", mode.name().into()),
             ]
-            .map(|(name, value)| (name, value.to_owned()))
         };
         let exact = labels(self.namespace_label(namespace));
-        let has_room =
-            self.actions.get(&exact).is_some() || self.action_series.fetch_add(1, Relaxed) < MAX_ACTION_SERIES;
+        if self.actions.get(&exact).map(|known| known.inc()).is_some() {
+            return;
+        }
+        let has_room = self.action_series.fetch_add(1, Relaxed) < MAX_ACTION_SERIES;
         self.actions.get_or_create(&if has_room { exact } else { labels(OTHER) }).inc();
     }
 

@@ -78,7 +78,7 @@ fn refuses_bombs_by_naming_the_limit() {
 fn locates_fields_through_merges() {
     let source = Source::read("é: &base\n  size: '1Gi' # c\nspec:\n  <<: *base\n  list:\n  - x\n".as_bytes()).unwrap();
     let parsed = documents(&source, Dialect::Kubectl).next().unwrap().unwrap();
-    let shown = |keys: &[&str]| &source.text()[parsed.locate(parsed.root(), &Path::of(keys))];
+    let shown = |keys: &[&'static str]| &source.text()[parsed.locate(parsed.root(), &Path::of(keys))];
     assert_eq!(shown(&["spec", "size"]), "'1Gi'");
     assert_eq!(shown(&["spec", "list"]), "list");
     assert_eq!(shown(&["spec", "missing"]), "spec");

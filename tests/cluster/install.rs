@@ -69,7 +69,8 @@ async fn one_edit_adds_a_kind_and_register_url_matches_the_chart() {
     guard.reconfigure("resources: [{kind: ConfigMap}]").await;
     until("kinds that are not registered are counted", async || guard.metric("unregistered_kinds", &[]).await == 2.0)
         .await;
-    assert!(guard.logs("not registered").last().unwrap()["kinds"].as_str().unwrap().contains("configmaps"));
+    let names_it = |line: &Value| line["kinds"].as_str().unwrap().contains("configmaps");
+    until("they are logged", async || guard.logs("not registered").iter().any(names_it)).await;
 
     let comparable = async || {
         webhooks(&registrations(&plane).await)

@@ -8,7 +8,8 @@ fn guarded(name: &str) -> Value {
 }
 
 async fn healthy_writes_are_left_alone(plane: &ControlPlane, guard: &Guard) {
-    let (patched, logged) = (guard.metric("reviews_total", &["patched"]).await, guard.logs("action").len());
+    let patched = guard.metric("reviews_total", &["patched"]).await;
+    let logged = guard.logged("action", guard.metric("actions_total", &[]).await as usize).await.len();
     for object in
         [deployment("healthy"), workload_deployment("healthy"), keeper("healthy", "2Gi"), vpa("healthy", "healthy")]
     {
@@ -52,7 +53,8 @@ async fn the_staging_overlay_changes_nothing_and_reports_each_finding_once() {
     api.create(&vpa("second", "web")).await.warned("would deny");
 
     let logged: Vec<_> = guard
-        .logs("action")
+        .logged("action", 4)
+        .await
         .iter()
         .map(|line| format!("{} {}", line["mode"], line["action"]).replace('"', ""))
         .collect();

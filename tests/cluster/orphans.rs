@@ -227,7 +227,7 @@ async fn report_and_dry_run_delete_nothing_and_a_restart_begins_the_grace_period
     wait_for_sweeps(&guard, 3.0).await;
     guard.reconfigure(&(config("0s") + "mode: dry-run")).await;
     wait_for_sweeps(&guard, 5.0).await;
-    assert_eq!((guard.logs("would delete").len(), guard.metric("orphans", &[]).await), (5, 5.0));
+    assert_eq!((guard.logged("would delete", 5).await.len(), guard.metric("orphans", &[]).await), (5, 5.0));
     assert_eq!(federation.names().await.split(' ').count(), 5);
     // Deleting the registration is the emergency switch.
     federation.copies.kubectl("delete validatingwebhookconfiguration churnguard", "").ok();

@@ -45,7 +45,7 @@ async fn it_names_missing_rbac_and_recovers_when_that_is_granted() {
     plane.api.patch(&role, json!({"rules": fewer})).await.ok();
     let guard = install.run(&plane).await;
 
-    let named = &guard.logs("RBAC is missing")[0];
+    let named = &guard.logged("RBAC is missing", 1).await[0];
     assert!(named["cause"].as_str().unwrap().contains(r#"cannot list resource "verticalpodautoscalers""#), "{named}");
     plane.api.create(&deployment("web")).await.quiet();
     plane.api.create(&vpa("first", "web")).await.warned("could not be checked");

@@ -100,6 +100,12 @@ impl Guard {
         lines.filter(|line| line["message"].as_str().unwrap().contains(words)).collect()
     }
 
+    /// A line is written a moment after what it tells of, so this waits until there are `count`.
+    pub async fn logged(&self, words: &str, count: usize) -> Vec<Value> {
+        until(&format!("{count} log lines have `{words}`"), async || self.logs(words).len() >= count).await;
+        self.logs(words)
+    }
+
     pub async fn reconfigure(&self, config: &str) {
         let before = self.metric("config_reloads_total", &[]).await;
         self.scratch.write("config.yaml", config);

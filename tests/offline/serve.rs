@@ -45,7 +45,7 @@ async fn answers_over_both_protocols_and_says_why_a_body_is_no_review() {
         }
         assert_eq!(caller.post("/other", "").await.code, 404);
     }
-    assert_eq!((guard.logs("no cluster").len(), guard.logs("").len()), (1, 3));
+    assert_eq!((guard.logged("", 3).await.len(), guard.logs("no cluster").len()), (3, 1));
 }
 
 #[test]

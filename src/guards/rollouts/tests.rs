@@ -41,7 +41,12 @@ fn release_if_due(rig: &mut Rig) -> bool {
     let stored = Object::new(stored.root());
     let is_due = |state: &State| state.held.is_some() && state.pace.wait(&rig.config.rollouts, rig.now) == Span::ZERO;
     let Some(state) = State::of(&stored).filter(is_due) else { return false };
-    let released = apply(stored.root, &state.release(&stored, &rig.config.rollouts, rig.now)).text.parse().unwrap();
+    let released = apply(stored.root, &state.release(&stored, &rig.config.rollouts, rig.now))
+        .document
+        .root()
+        .raw()
+        .parse()
+        .unwrap();
     let request = std::mem::replace(&mut rig.request, json!({"options": {"fieldManager": RELEASE_MANAGER}}));
     assert!(rig.put(released).iter().all(|finding| !finding.action.refuses()));
     rig.request = request;
