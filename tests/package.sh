@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the committed tree from a git URL and from `cargo package`'s output, and runs each result
+# Installs this tree from a git URL and from `cargo package`'s output, and runs each result
 # outside the checkout.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -8,7 +8,11 @@ trap 'rm -rf "$work"' EXIT
 export CARGO_TARGET_DIR=$work/target
 cd "$work"
 
-git clone --quiet "$checkout" clone
+mkdir clone
+tar -C "$checkout" --exclude=.git --exclude=target --exclude=corpus -c . | tar -C clone -x --no-same-owner
+git -C clone init --quiet
+git -C clone add --all
+git -C clone -c user.name=test -c user.email=test@example.com commit --quiet --message "The tree under test"
 cargo package --quiet --locked --no-verify --manifest-path clone/Cargo.toml
 tar -xzf target/package/churnguard-*.crate
 cargo install --quiet --debug --locked --root from-git --git "file://$work/clone" churnguard

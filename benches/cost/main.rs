@@ -23,6 +23,9 @@ fn main() -> ExitCode {
         if wants("cpu") {
             reviews::cpu().await;
         }
+        if wants("detection") {
+            reviews::detection().await;
+        }
         if wants("growth") {
             reviews::growth().await;
         }

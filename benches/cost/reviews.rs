@@ -4,7 +4,8 @@ use crate::harness::*;
 use crate::load::{Load, OBJECTS, Template, is_patched, is_quiet};
 use crate::median;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 31;
+const TURN: usize = 2_000;
 type Check = fn(&str) -> bool;
 
 /// The recorded review, with `before` merged into both objects and `change` into the new one.
@@ -50,20 +51,19 @@ pub async fn cpu() {
         ("held hash", "/mutate", &rehash, is_patched),
     ];
 
-    println!(
-        "\nCPU per review, over TLS at 32 connections, {OBJECTS} objects; the median of {ROUNDS} alternating rounds"
-    );
-    println!("{:22}{:11}{:>6}{:>13}{:>15}{:>7}", "", "path", "KiB", "baseline µs", "churnguard µs", "ratio");
+    // Short turns in rotation, so that a slow spell of the machine falls on every row and both sides.
     let (mut plain, mut guarded) = (Load::on(&baseline, 32).await, Load::on(&guard, 32).await);
-    for (name, path, text, is_right) in cases {
-        let [theirs, ours] = [(); 2].map(|()| Template::new(text.clone(), OBJECTS));
-        let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
-            rounds.push((
-                plain.run(path, &theirs, 10_000, is_quiet).await,
-                guarded.run(path, &ours, 10_000, is_right).await,
-            ));
+    let mut rows = cases.map(|case| (case, [(); 2].map(|()| Template::new(case.2.clone(), OBJECTS)), Vec::new()));
+    for _ in 0..ROUNDS {
+        for ((_, path, _, is_right), [theirs, ours], rounds) in &mut rows {
+            rounds
+                .push((plain.run(path, theirs, TURN, is_quiet).await, guarded.run(path, ours, TURN, *is_right).await));
         }
+    }
+
+    println!("\nCPU per review, over TLS at 32 connections, {OBJECTS} objects; the median of {ROUNDS} turns of {TURN}");
+    println!("{:22}{:11}{:>6}{:>13}{:>15}{:>7}", "", "path", "KiB", "baseline µs", "churnguard µs", "ratio");
+    for ((name, path, ..), [_, ours], rounds) in rows {
         let middle = |of: fn(&(f64, f64)) -> f64| median(rounds.iter().map(of).collect());
         let (base, cost, ratio) = (middle(|round| round.0), middle(|round| round.1), middle(|round| round.1 / round.0));
         println!("{name:22}{path:11}{:>6.1}{base:>13.1}{cost:>15.1}{ratio:>7.2}", ours.kibibytes());
@@ -73,6 +73,19 @@ pub async fn cpu() {
         guard.process.mebibytes("VmHWM"),
         baseline.process.mebibytes("VmHWM")
     );
+}
+
+pub async fn detection() {
+    const DISTINCT: u64 = 100_000;
+    let guard = Guard::start("", &[]).await;
+    let sync = |value: &str| labels(json!({"example.com/sync": value}));
+    let text = update(sync("@OLD@"), merging(sync("@NEW@")), "");
+    let mut load = Load::on(&guard, 32).await;
+    load.run("/validate", &Template::new(text.clone(), 1), TURN, is_quiet).await;
+    let before = guard.process.mebibytes("VmHWM");
+    load.run("/validate", &Template::new(text, DISTINCT), DISTINCT as usize, is_quiet).await;
+    let after = guard.process.mebibytes("VmHWM");
+    println!("\nAfter {DISTINCT} distinct objects have passed, peak memory is up by {:.1} MiB", after - before);
 }
 
 pub async fn growth() {

@@ -31,7 +31,7 @@ impl Admission {
             let Subject { kind, namespace, name, .. } = &found.subject;
             tracing::warn!(pattern, kind, namespace, name, fields, writers, "found a loop");
             let on = if fields.is_empty() { String::new() } else { format!(" on {fields}") };
-            let note = format!("A {pattern} loop{on}, written by {writers}. {}", found.pattern.likely_fix());
+            let note = || format!("A {pattern} loop{on}, written by {writers}. {}", found.pattern.likely_fix());
             replica.events.publish(&found.subject, Reason::LoopDetected, pattern, note, now);
         }
     }

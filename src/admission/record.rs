@@ -2,7 +2,7 @@
 
 use super::verdict::{by_action, fields};
 use crate::config::{Kind, Mode};
-use crate::guards::{Action, Finding};
+use crate::guards::{Action, Finding, Notice};
 use crate::loops::Subject;
 use crate::replica::Replica;
 use crate::review::Write;
@@ -53,19 +53,16 @@ pub fn actions(replica: &Replica, write: &Write, kind: Option<&Kind>, mode: Mode
             "action"
         );
         replica.activity.lock().note(&subject, rule, verb, mode, now);
-        let (reason, note) = match action {
-            _ if mode != Mode::Enforce => continue,
-            Action::Restore => {
-                (Reason::KeyRestored, format!("Restored {fields}, which a write by {user} dropped or changed."))
-            }
-            Action::Hold => (
-                Reason::RolloutHeld,
-                format!("Holding a change of {fields} by {user}. It lands when due, or with `churnguard release`."),
-            ),
-            _ => continue,
-        };
-        if group.iter().any(|finding| finding.notice != crate::guards::Notice::Never) {
-            replica.events.publish(&subject, reason, verb, note, now);
+        if mode != Mode::Enforce || group.iter().all(|finding| finding.notice == Notice::Never) {
+            continue;
+        }
+        if action == Action::Restore {
+            let note = || format!("Restored {fields}, which a write by {user} dropped or changed.");
+            replica.events.publish(&subject, Reason::KeyRestored, verb, note, now);
+        } else if action == Action::Hold {
+            let note =
+                || format!("Holding a change of {fields} by {user}. It lands when due, or with `churnguard release`.");
+            replica.events.publish(&subject, Reason::RolloutHeld, verb, note, now);
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// The changed fields, leaving out the subtrees for which `skip` is true.
     pub fn between(old: Node<'a>, new: Node<'a>, skip: impl Fn(&[Step]) -> bool) -> Self {
-        let mut diff = Diff { changes: Vec::new(), limit: MAX_CHANGES, path: Vec::new() };
+        let mut diff = Diff { changes: Vec::new(), limit: MAX_CHANGES, path: Vec::with_capacity(8) };
         diff.walk(old, new, &skip);
         diff
     }
@@ -115,8 +115,10 @@ pub fn differing_children<'a>(
             }
             (_, _) = (olds.next(), news.next());
         }
-        let entry = |member: Member<'a>| (Step::Key(member.key()), member.value());
-        pair(olds.map(entry), news.map(entry), visit);
+        if olds.peek().is_some() || news.peek().is_some() {
+            let entry = |member: Member<'a>| (Step::Key(member.key()), member.value());
+            pair(olds.map(entry), news.map(entry), visit);
+        }
         return false;
     }
     if let (Some(old), Some(new)) = (named_items(old), named_items(new)) {

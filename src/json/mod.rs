@@ -20,7 +20,7 @@ pub use path::{Path, Step};
 
 /// The text as a JSON string.
 pub fn quote(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2);
+    let mut quoted = String::with_capacity(text.len() + text.len() / 4 + 2);
     push_quoted(&mut quoted, text);
     quoted
 }

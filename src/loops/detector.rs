@@ -13,7 +13,7 @@ use crate::review::{Operation, Write, is_bookkeeping, ownership};
 use crate::util::text::printable;
 use crate::util::{Span, Table, Time, digest};
 
-/// These fill a hash table of 32,768 slots, and with the two below make the 8 MiB in the docs.
+/// These fill an index of 32,768 slots, and with the two below stay within the 8 MiB in the docs.
 const TRACKS: usize = 28_000;
 const REPORTS: usize = 800;
 const WRITERS: usize = 1_700;

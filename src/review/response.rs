@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde_json::json;
 
-use crate::json::quote;
+use crate::json::push_quoted;
 use crate::util::Span;
 use crate::util::text::printable;
 
@@ -43,9 +43,9 @@ impl Response {
     }
 
     pub fn to_review(&self, uid: &str) -> String {
-        let mut out = String::with_capacity(160);
+        let mut out = String::with_capacity(if self.audit.is_empty() { 160 } else { 2048 });
         out.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"#);
-        out.push_str(&quote(uid));
+        push_quoted(&mut out, uid);
         match &self.denial {
             Some(denial) => out.extend([r#","allowed":false,"status":"#, &denial.status()]),
             None => out.push_str(r#","allowed":true"#),
@@ -56,10 +56,10 @@ impl Response {
             out.push('"');
         }
         if !self.warnings.is_empty() {
-            out.extend([r#","warnings":"#, &json!(fit(&self.warnings)).to_string()]);
+            out.extend([r#","warnings":"#, &serde_json::to_string(&fit(&self.warnings)).unwrap_or_default()]);
         }
         if !self.audit.is_empty() {
-            out.extend([r#","auditAnnotations":"#, &json!(self.audit).to_string()]);
+            out.extend([r#","auditAnnotations":"#, &serde_json::to_string(&self.audit).unwrap_or_default()]);
         }
         out + "}}"
     }

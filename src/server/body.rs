@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -18,8 +19,8 @@ pub struct Bodies {
 
 /// A body, which counts against the allowance until it is dropped.
 pub struct Buffered<'a> {
-    pub bytes: Vec<u8>,
-    charge: Option<SemaphorePermit<'a>>,
+    pub bytes: Bytes,
+    _charge: Option<SemaphorePermit<'a>>,
 }
 
 impl Default for Bodies {
@@ -47,25 +48,32 @@ impl Bodies {
         if declared > limits::BODY_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let mut buffered = Buffered { bytes: Vec::new(), charge: None };
+        let (mut bytes, mut charge) = (Vec::new(), None);
         // Room is taken with the first bytes, so a caller that sends only headers holds none.
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| Refusal::NotAReview("it was cut short".to_owned()))?;
-            let Some(data) = frame.data_ref() else { continue };
-            let needed = buffered.bytes.len() + data.len();
+            let Ok(data) = frame.into_data() else { continue };
+            if bytes.is_empty() && data.len() == declared && declared > 0 {
+                return Ok(Buffered { _charge: Some(self.charge(declared)?), bytes: data });
+            }
+            let needed = bytes.len() + data.len();
             if needed > limits::BODY_BYTES {
                 return Err(Refusal::TooLarge);
             }
-            if needed > buffered.bytes.capacity() {
+            if needed > bytes.capacity() {
                 let capacity = if needed <= declared { declared } else { (2 * needed).min(limits::BODY_BYTES) };
-                let pool = if capacity <= limits::SMALL_BODY_BYTES { &self.small } else { &self.large };
-                buffered.charge = None;
-                buffered.charge = Some(pool.try_acquire_many(capacity as u32).map_err(|_| Refusal::Overloaded)?);
-                buffered.bytes.reserve_exact(capacity - buffered.bytes.len());
+                drop(charge);
+                charge = Some(self.charge(capacity)?);
+                bytes.reserve_exact(capacity - bytes.len());
             }
-            buffered.bytes.extend_from_slice(data);
+            bytes.extend_from_slice(&data);
         }
-        Ok(buffered)
+        Ok(Buffered { bytes: bytes.into(), _charge: charge })
+    }
+
+    fn charge(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Refusal> {
+        let pool = if bytes <= limits::SMALL_BODY_BYTES { &self.small } else { &self.large };
+        pool.try_acquire_many(bytes as u32).map_err(|_| Refusal::Overloaded)
     }
 }
 

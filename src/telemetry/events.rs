@@ -59,7 +59,7 @@ impl Default for Events {
 
 impl Events {
     /// Never waits. What is over a limit is dropped.
-    pub fn publish(&self, subject: &Subject, reason: Reason, action: &str, note: String, now: Time) {
+    pub fn publish(&self, subject: &Subject, reason: Reason, action: &str, note: impl FnOnce() -> String, now: Time) {
         let key = digest((subject, reason, action));
         let Limits { sent, buckets } = &mut *self.limits.lock();
         if sent.get(key).is_some_and(|last| now - *last < reason.interval())
@@ -77,7 +77,7 @@ impl Events {
             uid: some(&subject.uid),
             ..ObjectReference::default()
         };
-        let (reason, note) = (format!("{reason:?}"), Some(printable(&note, 1000)));
+        let (reason, note) = (format!("{reason:?}"), Some(printable(&note(), 1000)));
         let _ = self.queue.try_send((
             Event { type_: EventType::Warning, reason, note, action: action.to_owned(), secondary: None },
             reference,
@@ -109,7 +109,7 @@ mod tests {
         let events = Events::default();
         let publish = |name: usize, reason, secs| {
             let subject = Subject { name: name.to_string(), ..Subject::default() };
-            events.publish(&subject, reason, "act", String::new(), Time::from_secs(secs));
+            events.publish(&subject, reason, "act", String::new, Time::from_secs(secs));
             QUEUE - events.queue.capacity()
         };
         assert_eq!((0..60).map(|secs| publish(0, Reason::KeyRestored, secs)).max(), Some(1));

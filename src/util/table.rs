@@ -1,18 +1,22 @@
 //! A map with a fixed capacity, for whatever is remembered about passing writes.
 
-use foldhash::HashMap;
+use std::cmp::Reverse;
 
-/// Keys are fingerprints. When it is full, the less valuable half goes in one pass, so that an
-/// insertion costs a constant on average.
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+/// Keys are fingerprints. When it is full, the less valuable half goes at once, so that an insertion
+/// is cheap on average.
 #[derive(Debug)]
 pub struct Table<V> {
-    entries: HashMap<u64, V>,
+    /// Dense, so that it takes memory only for what it holds, and can be ranked in place.
+    entries: IndexMap<u64, V, RandomState>,
     capacity: usize,
 }
 
 impl<V> Table<V> {
     pub fn new(capacity: usize) -> Self {
-        Table { entries: HashMap::default(), capacity }
+        Table { entries: IndexMap::default(), capacity }
     }
 
     pub fn get(&self, key: u64) -> Option<&V> {
@@ -26,11 +30,9 @@ impl<V> Table<V> {
     /// The entry for `key`. If room must be made, entries of the lowest `worth` go.
     pub fn entry<W: Ord>(&mut self, key: u64, worth: impl Fn(&V) -> W, new: impl FnOnce() -> V) -> &mut V {
         if self.entries.len() >= self.capacity && !self.entries.contains_key(&key) {
-            let mut ranked: Vec<_> = self.entries.drain().collect();
-            let half = ranked.len() / 2;
-            ranked.select_nth_unstable_by_key(half, |(_, value)| worth(value));
-            // Refilling the drained map leaves no tombstones, which would make it grow.
-            self.entries.extend(ranked.into_iter().skip(half));
+            self.entries.sort_by_cached_key(|_, value| Reverse(worth(value)));
+            // Keeping less than half rebuilds the index. Tombstones in it would make it grow.
+            self.entries.truncate(self.capacity.saturating_sub(1) / 2);
         }
         self.entries.entry(key).or_insert_with(new)
     }

@@ -1,6 +1,6 @@
 //! Keeps users' text harmless in warnings, logs and terminals.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 /// Escapes whatever could move a cursor, break a line or reverse the text, and cuts it to `limit`
 /// bytes.
@@ -29,10 +29,13 @@ pub fn printable(text: &str, limit: usize) -> String {
 /// `a, b, c and 4 more`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    let mut shown = String::with_capacity(128);
+    for (position, item) in items.by_ref().take(most).enumerate() {
+        let _ = write!(shown, "{}{item}", if position == 0 { "" } else { ", " });
+    }
     match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

@@ -197,7 +197,7 @@ impl Cluster {
                     tracing::warn!(rule = Rule::Orphan.name(), kind, namespace, name, parent, "found an orphan");
                 }
                 let note = format!("Its parent {parent} is missing, and has been since {since} at the latest.");
-                self.replica.events.publish(&orphan.subject, Reason::Orphaned, "report", note, now);
+                self.replica.events.publish(&orphan.subject, Reason::Orphaned, "report", || note, now);
                 listed.extend((listed.len() < MAX_LISTED).then(|| OrphanSince {
                     subject: orphan.subject.clone(),
                     parent,
@@ -273,7 +273,7 @@ impl Cluster {
             .await?;
         record("deleted an orphan");
         let note = format!("Deleted, since its parent {} has been missing since {}.", parent.describe(), missing.since);
-        self.replica.events.publish(subject, Reason::OrphanDeleted, "delete", note, Time::now());
+        self.replica.events.publish(subject, Reason::OrphanDeleted, "delete", || note, Time::now());
         Ok(true)
     }
 }

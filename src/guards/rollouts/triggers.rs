@@ -16,16 +16,17 @@ pub enum TemplateChange<'a> {
 
 impl<'a> TemplateChange<'a> {
     pub fn of(write: &Write<'a>, template: &Path<'static>, config: &Rollouts) -> Self {
-        let (old, new) = (write.old.root, write.new.root);
-        let diff = Diff::between(old.at(template), new.at(template), |_| false);
+        let (before, after) = (write.old.root.at(template), write.new.root.at(template));
+        let diff = Diff::between(before, after, |_| false);
         if diff.is_empty() {
             return TemplateChange::None;
         }
         let as_trigger = |change: &Change| {
-            let field = Path::owned(template.iter().chain(trigger_path(change, config)?));
-            Some(TriggerChange { from: value_at(old, &field), to: value_at(new, &field), field })
+            let within = trigger_path(change, config)?;
+            let field = Path::owned(template.iter().chain(within));
+            Some(TriggerChange { from: value_at(before, within), to: value_at(after, within), field })
         };
-        let has_both = old.at(template).exists() && new.at(template).exists();
+        let has_both = before.exists() && after.exists();
         match diff.changes.iter().map(as_trigger).collect() {
             Some(changes) if has_both && !diff.is_full() => TemplateChange::Triggers(changes),
             _ => TemplateChange::Other(diff.changes),
