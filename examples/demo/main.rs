@@ -11,6 +11,7 @@ use harness::*;
 
 const CONFIG: &str = "rollouts: {minInterval: 2s, maxInterval: 8s}\n";
 const FOUGHT_OVER: &str = "field.cattle.io/publicEndpoints";
+const RIVALS: [&str; 2] = ["rancher", "strimzi"];
 const MEASURES: [&str; 6] = [
     "Annotation ping-pong: versions stored in 3 s",
     "Quantity spelling: reconciles in 3 s",
@@ -122,13 +123,8 @@ async fn replay(plane: &ControlPlane, round: &str) -> Vec<usize> {
     measured(left().await);
 
     measured(
-        incidents::versions_in_a_fight(
-            plane,
-            &workload_deployment(&format!("fought-{round}")),
-            FOUGHT_OVER,
-            ["agent", "operator"],
-        )
-        .await,
+        incidents::versions_in_a_fight(plane, &workload_deployment(&format!("fought-{round}")), FOUGHT_OVER, RIVALS)
+            .await,
     );
     results
 }
@@ -136,7 +132,7 @@ async fn replay(plane: &ControlPlane, round: &str) -> Vec<usize> {
 async fn top_during_a_fight(plane: &ControlPlane) -> String {
     plane.api.create(&merged(&namespace("staging"), labels(json!({"churnguard.dev/mode": "dry-run"})))).await.ok();
     let object = plane.api.create(&within_namespace("staging", &workload_deployment("kafka"))).await.ok();
-    let _fight = incidents::fight(plane, &object, FOUGHT_OVER, ["agent", "operator"]).await;
+    let _fight = incidents::fight(plane, &object, FOUGHT_OVER, RIVALS).await;
     let mut shown = String::new();
     until("top shows the fight", async || {
         shown = plane.churnguard("top -n staging").ok().out;

@@ -93,16 +93,8 @@ impl Cluster {
                     if outcome == Released::Applied {
                         self.replica.metrics.action(rule, action, kind, namespace, Mode::Enforce);
                         let waited = (now - waiting.since).rounded().to_string();
-                        tracing::info!(
-                            guard = rule.guard(),
-                            rule = rule.name(),
-                            action,
-                            kind,
-                            namespace,
-                            name,
-                            waited,
-                            "action"
-                        );
+                        let (guard, rule, mode) = (rule.guard(), rule.name(), Mode::Enforce.name());
+                        tracing::info!(guard, rule, action, mode, kind, namespace, name, waited, "action");
                     }
                 }
                 Err(error) => {

@@ -173,7 +173,7 @@ async fn top_merges_every_replica_through_the_api_server() {
     for words in [
         "WorkloadDeployment staging/idle",
         DATUM_KEY,
-        "operator (adder)",
+        "agent (adder)",
         "Likely fix for a fight",
         "Deployment shop/held",
         "protected-key",

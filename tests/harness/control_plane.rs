@@ -55,6 +55,7 @@ impl ControlPlane {
             ("admin", "system:masters"),
             ("person", "people"),
             ("operator", "people"),
+            ("agent", "people"),
             ("churnguard", "people"),
             ("nobody", "visitors"),
         ];

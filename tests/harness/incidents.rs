@@ -29,9 +29,11 @@ impl Controller {
     }
 }
 
-/// One controller merges `key` into the annotations, and another assigns the whole map.
+/// One controller merges `key` into the annotations, and another assigns the whole map. With one
+/// manager they also share a user.
 pub async fn fight(plane: &ControlPlane, object: &Value, key: &'static str, managers: [&str; 2]) -> [Controller; 2] {
-    let [adder, stripper] = managers.map(|manager| plane.user("operator", manager));
+    let adder = plane.user(if managers[0] == managers[1] { "operator" } else { "agent" }, managers[0]);
+    let stripper = plane.user("operator", managers[1]);
     [
         Controller::start(adder, object, move |object| {
             object["metadata"]["annotations"][key] = "configmap/settings".into()

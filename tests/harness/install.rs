@@ -26,7 +26,10 @@ pub fn helm(plane: &ControlPlane, args: &[&str], input: &str) -> Ran {
 
 /// The kubeconfig of a ServiceAccount in churnguard's namespace.
 pub fn account(plane: &ControlPlane, name: &str) -> String {
-    plane.kubeconfig_with(name, plane.kubectl(&format!("create token {name} -n churnguard"), "").ok().out.trim())
+    plane.kubeconfig_with(
+        &format!("account-{name}"),
+        plane.kubectl(&format!("create token {name} -n churnguard"), "").ok().out.trim(),
+    )
 }
 
 impl Install {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::is_leaf;
-use crate::json::{Document, Edit, Node, Path, Step, differing_children, quote};
+use crate::json::{Change, Document, Edit, Node, Path, Step, differing_children, quote};
 use crate::names;
 use crate::review::Object;
 
@@ -19,7 +19,13 @@ const MAX_DEPTH: usize = 64;
 
 /// The edits that fit the `managedFields` of `sent` to `kept`, which is what the guards made of it.
 pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Vec<Edit> {
-    repair(stored, sent, &Touched::between(stored.root, sent.root, kept.root, 0))
+    let pairs = Entry::pairs(stored, sent);
+    if pairs.values().any(|[before, after]| before.fields.raw() != after.fields.raw()) {
+        return repair(stored, sent, pairs, &Touched::between(stored.root, sent.root, kept.root, 0));
+    }
+    // The writer changed only what it owned already, so at most a time has moved.
+    let is_ours = |change: &Change| change.path.last().and_then(Step::key).is_some_and(names::is_state_key);
+    if kept.changes_from(stored).changes.iter().all(is_ours) { back_to_stored(stored, sent) } else { Vec::new() }
 }
 
 /// The edits that leave every field of a release with its former owner. `latest` is the
@@ -27,7 +33,7 @@ pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Vec<Edit> {
 pub fn after_release(stored: &Object, released: &Object, latest: &Object) -> Vec<Edit> {
     let mut touched = Touched::between(stored.root, released.root, stored.root, 0);
     touched.forget_removals();
-    repair(stored, latest, &touched)
+    repair(stored, latest, Entry::pairs(stored, latest), &touched)
 }
 
 /// The fields that the guards touched, keyed as `fieldsV1` keys them.
@@ -133,6 +139,9 @@ fn children_of(node: Node<'_>) -> HashMap<Step<'_>, Node<'_>> {
     node.entries().map(|(key, value)| (Step::Key(key), value)).chain(items).collect()
 }
 
+/// Each manager's entry before and after the write.
+type Pairs<'a> = BTreeMap<[&'a str; 4], [Entry<'a>; 2]>;
+
 #[derive(Clone, Copy, Default)]
 struct Entry<'a> {
     node: Node<'a>,
@@ -142,12 +151,17 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn all(object: &Object<'a>) -> impl Iterator<Item = Entry<'a>> {
-        object.managed_fields.items().map(|node| {
-            let [fields, order @ ..] =
-                node.pick(["fieldsV1", "operation", "time", "manager", "apiVersion", "subresource"]);
-            Entry { node, fields, order: order.map(|part| part.raw().trim_matches('"')) }
-        })
+    fn of(node: Node<'a>) -> Self {
+        let [fields, order @ ..] = node.pick(["fieldsV1", "operation", "time", "manager", "apiVersion", "subresource"]);
+        Entry { node, fields, order: order.map(|part| part.raw().trim_matches('"')) }
+    }
+
+    fn pairs(stored: &Object<'a>, sent: &Object<'a>) -> Pairs<'a> {
+        let mut pairs = Pairs::new();
+        let entries = |object: &Object<'a>| object.managed_fields.items().map(Entry::of);
+        entries(stored).for_each(|entry| pairs.entry(entry.identity()).or_default()[0] = entry);
+        entries(sent).for_each(|entry| pairs.entry(entry.identity()).or_default()[1] = entry);
+        pairs
     }
 
     fn identity(&self) -> [&'a str; 4] {
@@ -180,14 +194,10 @@ fn same_set(one: Node, other: Node, depth: usize) -> bool {
     same
 }
 
-fn repair(stored: &Object, sent: &Object, touched: &Touched) -> Vec<Edit> {
+fn repair(stored: &Object, sent: &Object, pairs: Pairs, touched: &Touched) -> Vec<Edit> {
     if touched.children.is_empty() {
         return Vec::new();
     }
-    let mut pairs: BTreeMap<[&str; 4], [Entry; 2]> = BTreeMap::new();
-    Entry::all(stored).for_each(|entry| pairs.entry(entry.identity()).or_default()[0] = entry);
-    Entry::all(sent).for_each(|entry| pairs.entry(entry.identity()).or_default()[1] = entry);
-
     let mut entries = Vec::new();
     let (mut is_as_sent, mut is_as_stored) = (true, true);
     for [before, after] in pairs.into_values() {
@@ -221,14 +231,16 @@ fn list_path() -> Path<'static> {
 
 /// The list is about half of the object, and often only one time in it has moved.
 fn back_to_stored(stored: &Object, sent: &Object) -> Vec<Edit> {
-    if stored.managed_fields.items().count() != sent.managed_fields.items().count() {
-        return vec![Edit::copy(list_path(), stored.managed_fields)];
+    let [before, after] = [stored, sent].map(|object| object.managed_fields);
+    if before.items().count() != after.items().count() {
+        return vec![Edit::copy(list_path(), before)];
     }
-    let pairs = Entry::all(stored).zip(Entry::all(sent)).enumerate();
-    let edit = |(index, (before, after)): (usize, (Entry, Entry))| {
+    let edit = |(index, (before, after))| {
+        let (before, after) = (Entry::of(before), Entry::of(after));
         let is_only_time = before.identity() == after.identity() && before.fields.raw() == after.fields.raw();
         let path = list_path().index(index);
         if is_only_time { Edit::copy(path.key("time"), before.node.get("time")) } else { Edit::copy(path, before.node) }
     };
-    pairs.filter(|(_, (before, after))| before.node.raw() != after.node.raw()).map(edit).collect()
+    let pairs = before.items().zip(after.items()).enumerate();
+    pairs.filter(|(_, (before, after))| before.raw() != after.raw()).map(edit).collect()
 }
