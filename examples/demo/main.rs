@@ -74,7 +74,7 @@ impl Demo {
             let kubectl = programs::program("kubectl");
             println!("\nIt is still running. In another terminal:\n");
             println!(
-                "  export KUBECONFIG={} PATH={}:$PATH",
+                "  export KUBECONFIG={} PATH=$PATH:{}",
                 plane.kubeconfig("person"),
                 kubectl.parent().unwrap().display()
             );
