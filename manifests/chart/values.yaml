@@ -39,6 +39,7 @@ extraRules: []
 resources:
   requests:
     cpu: 100m
+    # Half as much again as the measured peak with 10,000 Deployments and 10,000 VPAs.
     memory: 64Mi
   # There is no CPU limit, since throttling would slow every write in the cluster.
   limits:

@@ -22,6 +22,11 @@ fn workload(number: usize) -> Value {
     merged(&deployment(&format!("web-{}", number % WORKLOADS)), json!({"spec": {"replicas": 0}}))
 }
 
+/// In MiB. The program's own pages are left out, since they come in as each part first runs.
+fn heap(guard: &Guard) -> f64 {
+    (guard.process.mebibytes("RssAnon") * 10.0).round() / 10.0
+}
+
 /// Every incident at once, with replicas killed at random and the API server restarted half way.
 /// One replica is never killed, so that its memory shows the whole run.
 #[tokio::test]
@@ -81,7 +86,7 @@ async fn ten_minutes_of_every_incident_lose_nothing() {
             until("the project is deleted", async || [200, 404].contains(&api.delete(&project(&name)).await.code))
                 .await;
         }),
-        repeat(started, 60_000, async |_| memory.borrow_mut().push(survivor.process.mebibytes("VmRSS").round())),
+        repeat(started, 60_000, async |_| memory.borrow_mut().push(heap(&survivor))),
         async {
             tokio::time::sleep(LENGTH / 2).await;
             plane.restart_apiserver(&[]).await;
@@ -100,7 +105,7 @@ async fn ten_minutes_of_every_incident_lose_nothing() {
     assert!(api.exists(&instance("healthy", "")).await);
     let scan = plane.churnguard("scan -o json").json();
     let mut memory = memory.into_inner();
-    memory.push(survivor.process.mebibytes("VmRSS").round());
+    memory.push(heap(&survivor));
     println!("{hashes} hashes, {races} races of which {} had a winner, {kills} kills", races_won.get());
     println!("{} VPAs on {} targets; the survivor's MiB by minute: {memory:?}", scan["vpas"], scan["uniqueTargets"]);
     assert_eq!(scan["vpas"], scan["uniqueTargets"]);
