@@ -7,7 +7,7 @@ use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, T
 
 use super::scalar::{self, Dialect};
 use super::{Mark, Parsed, Problem};
-use crate::json::{Document, quote};
+use crate::json::{Document, push_quoted};
 
 const MAX_DEPTH: usize = 200;
 /// Anchors, aliases and merges may copy this many bytes, plus ten times the document's own size.
@@ -137,10 +137,7 @@ impl Writer {
         };
         match is_resolved.then(|| scalar::literal(text, self.dialect)).flatten() {
             Some(literal) => self.out.text.push_str(&literal),
-            None if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') => {
-                self.out.text.extend(["\"", text, "\""]);
-            }
-            None => self.out.text.push_str(&quote(text)),
+            None => push_quoted(&mut self.out.text, text),
         }
         self.remember(anchor, start)?;
         if is_key { self.finish_key(start) } else { Ok(()) }
