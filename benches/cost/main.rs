@@ -8,6 +8,7 @@ mod files;
 mod harness;
 mod latency;
 mod load;
+mod pacing;
 mod replay;
 mod reviews;
 mod watch;
@@ -50,6 +51,10 @@ fn main() -> ExitCode {
             }
             if wants("breaker") {
                 breaker::run().await;
+            }
+            if wants("pacing") {
+                pacing::one_worker().await;
+                pacing::many_fights().await;
             }
             if wants("cluster") {
                 cluster::run().await;

@@ -65,7 +65,10 @@ async fn ask_which(sides: &[&Side]) -> anyhow::Result<Side> {
             } else {
                 printable(&value.to_string(), VALUE_BYTES)
             };
-            note(&format!("     {field}: {shown}"));
+            note(&format!(
+                "     {}: {shown}",
+                printable(&format!("{field:#}"), VALUE_BYTES)
+            ));
         }
     }
     let answer = ask(&format!("Which stays? [1-{}]", sides.len())).await;

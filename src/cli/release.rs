@@ -19,8 +19,6 @@ use crate::model::{Object, ObjectRef};
 use crate::util::{Time, count, printable};
 
 const CONCURRENT_RELEASES: usize = 8;
-/// A pod saves the newest held value within a second.
-const TIME_TO_SAVE: Duration = Duration::from_millis(1500);
 
 /// Apply every held rollout now
 #[derive(Args)]
@@ -150,23 +148,14 @@ impl ReleaseRun {
 
     async fn release_kind(&mut self, kind: &Collection, namespace: &str) -> anyhow::Result<()> {
         let mut held = Vec::new();
-        let mut may_have_unsaved_value = false;
         let keep = |object: &Object| {
-            if let Some(RolloutState {
-                held: Some(Held { since, .. }),
-                backoff,
-                ..
-            }) = RolloutState::of(object)
+            if let Some(Held { since, .. }) = RolloutState::of(object).and_then(|state| state.held)
             {
-                may_have_unsaved_value |= backoff.may_have_unsaved_value(Time::now());
                 held.push((since, kind.reference_to(object)));
             }
         };
         if let Err(error) = kind.as_stored().list::<true>(namespace, keep).await {
             self.fail(&format!("list {}", kind.name()), &error);
-        }
-        if may_have_unsaved_value {
-            tokio::time::sleep(TIME_TO_SAVE).await;
         }
         held.sort();
 

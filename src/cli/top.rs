@@ -55,7 +55,7 @@ pub struct TopCommand {
     /// Ask one pod's admin port, and not the API server
     #[arg(long, conflicts_with_all = ["ClusterArgs", "churnguard_namespace"])]
     url: Option<String>,
-    /// Where churnguard runs [default: wherever it is found]
+    /// Where churnguard runs [default: as its registration says, or else churnguard]
     #[arg(long, value_name = "NS", value_parser = namespace_name)]
     churnguard_namespace: Option<String>,
     #[command(flatten)]
@@ -149,8 +149,10 @@ impl TopCommand {
 fn view_of(published: Published) -> anyhow::Result<ClusterStatus> {
     ensure!(
         !published.statuses.is_empty(),
-        "no churnguard pod has renewed its Lease in the last 15 s; is it running in this cluster? \
-         `churnguard watch` finds loops with nothing installed"
+        "no churnguard pod has renewed its Lease in the last 15 s in the namespace {}; is it running in \
+         this cluster? If it runs in another, pass --churnguard-namespace. `churnguard watch` finds loops \
+         with nothing installed",
+        published.home
     );
     // A pod whose status cannot be read is counted, and the report says that it is not whole.
     let unreadable = |_| Status {
@@ -160,7 +162,7 @@ fn view_of(published: Published) -> anyhow::Result<ClusterStatus> {
     let statuses = published.statuses.iter();
     let statuses = statuses.map(|(_, text)| serde_json::from_str(text).unwrap_or_else(unreadable));
     let mut view = ClusterStatus::of(statuses.collect());
-    view.status.breakers.extend(published.breakers);
+    view.status.breakers = published.breakers;
 
     let mut history = History::default();
     history.load(published.history.as_deref().unwrap_or("[]"), Time::now());

@@ -32,11 +32,12 @@ impl UninstallCommand {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let client = self.cluster.connect().await?;
         let mut was_registered = false;
-        // `/validate` goes first, since alone it is the stricter install. The breakers' webhook goes
-        // last, when no pod will make it again.
+        // `/validate` goes first, since alone it is the stricter install. The breakers' webhooks go
+        // last, when no pod will make them again.
         let configurations = [
             (Phase::Validate, INSTALL),
             (Phase::Mutate, INSTALL),
+            (Phase::Validate, BREAKERS),
             (Phase::Mutate, BREAKERS),
         ];
         for (phase, name) in configurations {

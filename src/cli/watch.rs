@@ -120,6 +120,7 @@ impl WatchCommand {
             _ => String::new(),
         };
         let scope = Scope {
+            only_kinds: None,
             namespace,
             fallback_namespace: Some(client.default_namespace().to_owned()),
             targets: self.targets.clone(),
@@ -130,6 +131,9 @@ impl WatchCommand {
         let output = self.output;
         let show_values = self.show_values;
         let show = move |write: &ObjectWrite| {
+            if !write.is_asked_for {
+                return;
+            }
             for line in write_lines(write, show_values) {
                 match output {
                     LoopsFormat::Text if matches!(print(&format!("{line}\n")), Ok(true)) => {}

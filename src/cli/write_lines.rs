@@ -26,7 +26,7 @@ pub fn write_lines(write: &ObjectWrite, show_values: bool) -> Vec<String> {
     if show_values && !is_secret {
         lines.extend(write.changes.iter().take(FIELDS_PER_WRITE).map(|change| {
             let [old, new] = [change.old, change.new].map(value_of);
-            format!("    {}: {old} -> {new}", change.path)
+            format!("    {:#}: {old} -> {new}", change.path)
         }));
     }
     lines.iter().map(|line| printable(line, 2000)).collect()

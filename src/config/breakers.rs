@@ -16,7 +16,13 @@ pub enum BreakerAction {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct BreakerSettings {
     pub action: BreakerAction,
+    /// The most that waits may add to one pass over a controller's looping objects.
     pub interval: Span,
+    /// Versions a second on one object, for what may be real work.
+    pub ceiling: f64,
+    /// The lists of a pod spec whose order means nothing, such as `containers[].ports`.
+    #[serde(deserialize_with = "null_as_empty")]
+    pub unordered_lists: Vec<String>,
     /// Users.
     #[serde(deserialize_with = "null_as_empty")]
     pub never_slow: Vec<Glob>,

@@ -5,12 +5,12 @@ mode: enforce
 rules: {}
 
 exempt:
-  namespaces: [kube-system]
+  namespaces: [kube-system, "openshift-*"]
   users: []
 
 # The field managers of the writers that are no ordinary controllers.
 fieldManagers:
-  people: ["kubectl*", helm, "helm?", helm.exe]
+  people: ["kubectl*", helm, "helm?", helm.exe, Helm, kapp, "pulumi-kubernetes", "pulumi-kubernetes-????????", "pulumi-resource-kubernetes*"]
   terraform: [Terraform, HashiCorp, "terraform-provider-*"]
   argocd: ["argocd*"]
   controlPlane: [kube-controller-manager, kube-scheduler, kube-apiserver, kubelet, k3s]
@@ -105,6 +105,18 @@ loops:
 breakers:
   action: slow
   interval: 10s
+  ceiling: 10
+  # The lists of a pod spec whose order means nothing. That of `env` does if it has `$(`, or a name twice.
+  unorderedLists:
+    - volumes
+    - tolerations
+    - containers
+    - containers[].env
+    - containers[].ports
+    - containers[].volumeMounts
+    - initContainers[].env
+    - initContainers[].ports
+    - initContainers[].volumeMounts
   # Policy engines. Whoever may edit an object could otherwise get its repair slowed, by fighting it.
   neverSlow:
     - "system:serviceaccount:kyverno:*"

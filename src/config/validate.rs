@@ -53,6 +53,11 @@ pub fn validate(config: &Config, built_in: &Config) -> Result<(), Invalid> {
     loops(&config.loops, &file.key("loops"))?;
     file.key("breakers")
         .require_positive("interval", config.breakers.interval)?;
+    let ceiling = config.breakers.ceiling;
+    file.key("breakers").key("ceiling").require(
+        (1.0..=1000.0).contains(&ceiling),
+        "ceiling is in versions a second, from 1 to 1000",
+    )?;
     vpa(&config.vpa, &file.key("vpa"))?;
     for (index, entry) in config.resources.iter().enumerate() {
         let at = file.key("resources").item(index);

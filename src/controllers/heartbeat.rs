@@ -171,10 +171,16 @@ fn outline_of(status: &Status) -> u64 {
         digest((
             found.pattern,
             found.source,
-            [found.has_breaker, found.is_opted_out, found.is_storm()],
+            [
+                found.has_breaker,
+                found.is_opted_out,
+                found.is_heartbeat,
+                found.is_storm(),
+            ],
             &found.object,
             &found.writers,
             &found.fix,
+            &found.note,
         ))
     });
     digest((

@@ -17,11 +17,14 @@ use tokio::sync::Notify;
 
 use super::certificate_secret::CertificateSecret;
 use super::job::Job;
-use super::registration::{Endpoint, Registration, registrations_of, sends_writes_of};
+use super::registration::{
+    Endpoint, OPENSHIFT_NAMESPACES, Registration, registrations_of, sends_writes_of,
+};
 use crate::config::LiveConfig;
 use crate::json::Node;
 use crate::k8s::{
-    ApiError, Collection, Leases, RETRIES, Selection, Watch, WatchedKinds, Whole, with_timeout,
+    ApiError, Collection, Leases, Namespaces, RETRIES, Selection, Watch, WatchedKinds, Whole,
+    with_timeout,
 };
 use crate::model::{FIELD_MANAGER, INSTALL, Object, Phase, SECRET};
 use crate::report::Recorder;
@@ -34,6 +37,7 @@ pub struct Installer {
     pub leases: Leases,
     pub config: LiveConfig,
     pub kinds: Arc<WatchedKinds>,
+    pub namespaces: Arc<Namespaces>,
     pub recorder: Recorder,
     pub tls: Arc<Tls>,
     /// `None` if the certificate comes from files.
@@ -43,7 +47,7 @@ pub struct Installer {
     /// Notified when the certificate files change.
     pub changed: Arc<Notify>,
     pub is_installed: Arc<AtomicBool>,
-    /// `None` while either registration is missing.
+    /// `None` while a registration is missing.
     pub endpoint: Arc<Mutex<Option<Endpoint>>>,
 }
 
@@ -220,6 +224,9 @@ impl Installer {
                 own_namespace,
                 config: &config,
                 served: &served,
+                is_openshift: self
+                    .namespaces
+                    .has_any(&OPENSHIFT_NAMESPACES.to_owned().into()),
             }
             .build(registered.phase);
             // Deleting the registration is how people turn churnguard off, so it is not made again.
@@ -258,8 +265,11 @@ impl Installer {
     fn note_endpoint(&self, rounds: &Rounds) {
         let [validating, mutating] = &rounds.registrations;
         *self.endpoint.lock() = match (&validating.stored, &mutating.stored) {
-            (Ok(Some(validating)), Ok(Some(mutating))) => {
-                Endpoint::of(&validating.object(), &mutating.object())
+            (Ok(Some(validating)), Ok(mutating))
+                if mutating.is_some() || self.is_validating_only =>
+            {
+                let mutating = mutating.as_ref().filter(|_| !self.is_validating_only);
+                Endpoint::of(&validating.object(), mutating.map(Whole::object).as_ref())
             }
             (Ok(None), _) | (_, Ok(None)) => None,
             _ => return,

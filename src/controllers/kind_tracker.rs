@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use super::job::Job;
 use crate::config::{Config, Kind, LiveConfig};
 use crate::k8s::{
-    ApiError, ApiServer, CacheUpdate, Collection, Discovery, RETRIES, Schemas, Selection, Watch,
-    WatchedKinds,
+    ABSENT_LASTS, ApiError, ApiServer, CacheUpdate, Collection, Discovery, Peers, RETRIES, Schemas,
+    Selection, Watch, WatchedKinds,
 };
 use crate::model::autoscaling::{PDB, is_autoscaling_kind};
 use crate::model::{GroupKind, is_custom_group};
@@ -31,6 +31,7 @@ pub struct KindTracker {
     pub discovery: Arc<Discovery>,
     pub schemas: Arc<Schemas>,
     pub kinds: Arc<WatchedKinds>,
+    pub peers: Arc<Peers>,
 }
 
 /// Workloads and autoscalers are. A disruption budget is only judged when it is written.
@@ -59,7 +60,7 @@ impl Job for KindTracker {
                 }
                 Ok(()) => {
                     retries = RETRIES.build();
-                    if has_just_changed {
+                    if has_just_changed || self.peers.watch.why_unsettled().is_some() {
                         SOON
                     } else if crds.health().is_synced() {
                         REFRESH
@@ -148,16 +149,31 @@ impl KindTracker {
         for collection in &served {
             self.refresh_schema(collection, versions).await;
         }
-        let wanted: Vec<_> = served
+        let mut wanted: Vec<_> = served
             .iter()
             .filter(|collection| is_watched(config, &collection.id()))
             .cloned()
             .collect();
         // A kind that has left the config stays until its held changes have landed.
-        let may_stop = |id: &GroupKind| is_watched(config, id) || !self.kinds.held.has_any_of(id);
+        wanted.extend(self.former_workload_kinds(config).await);
+        let held = self.kinds.held.kinds();
+        let may_stop = |id: &GroupKind| is_watched(config, id) || !held.contains(id);
         self.kinds.watch(&self.api, &self.config, &wanted, may_stop);
         self.announce(config, former.as_deref(), served);
         outcome
+    }
+
+    /// Those that may still have held changes.
+    async fn former_workload_kinds(&self, config: &Config) -> Vec<Arc<Collection>> {
+        let noted = self.peers.leases.read().held_kinds.clone();
+        let mut served = Vec::new();
+        for kind in noted {
+            if !is_watched(config, &GroupKind::new(&kind.group, &kind.kind)) {
+                let found = self.discovery.find(&kind.group, &kind.kind, ABSENT_LASTS);
+                served.extend(found.await.ok().flatten());
+            }
+        }
+        served
     }
 
     async fn refresh_schema(&self, collection: &Collection, versions: &CrdVersions) {

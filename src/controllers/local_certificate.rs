@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn serves_a_new_certificate_before_the_old_one_expires() {
-        let tls = Arc::new(Tls::new(Arc::new(Metrics::new(&[]))));
+        let tls = Arc::new(Tls::new(Arc::new(Metrics::new(&[])), |_| {}));
         let spec = CertificateSpec {
             names: ["localhost".to_owned()].into(),
             lifetime: Span::secs(1000),

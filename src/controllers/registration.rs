@@ -7,12 +7,15 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use serde_json::{Value, json};
 
-use crate::config::{Config, FailurePolicy, Kind};
-use crate::json::Node;
+use crate::config::{Config, FailurePolicy, Glob, Kind};
+use crate::json::{Node, to_json};
 use crate::k8s::Collection;
 use crate::model::{
-    INSTALL, MODE_LABEL, Object, Phase, ROLLOUT_STATE, TIMEOUT_SECONDS, is_custom_group,
+    HOME_ANNOTATION, INSTALL, MODE_LABEL, Object, Phase, ROLLOUT_STATE, TIMEOUT_SECONDS,
+    is_custom_group,
 };
+
+pub const OPENSHIFT_NAMESPACES: &str = "openshift-*";
 
 pub fn registrations_of(client: &kube::Client, phase: Phase) -> Collection {
     match phase {
@@ -21,36 +24,48 @@ pub fn registrations_of(client: &kube::Client, phase: Phase) -> Collection {
     }
 }
 
-/// How the API server reaches `/mutate`, as the stored registration says.
+/// How the API server reaches churnguard, as the stored registration says.
 #[derive(Clone)]
 pub struct Endpoint {
-    pub client_config: Value,
+    validate: Value,
+    mutate: Option<Value>,
     pub namespace_selector: Value,
-    /// References to both webhook configurations.
+    /// References to the webhook configurations.
     pub owners: Vec<Value>,
 }
 
 impl Endpoint {
-    pub fn of(validating: &Object, mutating: &Object) -> Option<Self> {
-        let webhook = mutating.root.get("webhooks").items().next()?;
-        let value = |key| serde_json::from_str(webhook.get(key).raw()).ok();
-        let owner = |kind: &str, stored: &Object| {
-            json!({
-                "apiVersion": "admissionregistration.k8s.io/v1",
-                "kind": kind,
-                "name": INSTALL,
-                "uid": stored.uid.text(),
-            })
-        };
+    pub fn of(validating: &Object, mutating: Option<&Object>) -> Option<Self> {
+        let mut owners = vec![owner_reference(Phase::Validate, validating)];
+        owners.extend(mutating.map(|stored| owner_reference(Phase::Mutate, stored)));
         Some(Endpoint {
-            client_config: value("clientConfig")?,
-            namespace_selector: value("namespaceSelector")?,
-            owners: vec![
-                owner("ValidatingWebhookConfiguration", validating),
-                owner("MutatingWebhookConfiguration", mutating),
-            ],
+            validate: of_first_webhook(validating, "clientConfig")?,
+            mutate: mutating.and_then(|stored| of_first_webhook(stored, "clientConfig")),
+            namespace_selector: of_first_webhook(validating, "namespaceSelector")?,
+            owners,
         })
     }
+
+    pub fn client_config(&self, phase: Phase) -> Option<&Value> {
+        match phase {
+            Phase::Mutate => self.mutate.as_ref(),
+            Phase::Validate => Some(&self.validate),
+        }
+    }
+}
+
+fn of_first_webhook(configuration: &Object, key: &str) -> Option<Value> {
+    let webhook = configuration.root.get("webhooks").items().next()?;
+    serde_json::from_str(webhook.get(key).raw()).ok()
+}
+
+fn owner_reference(phase: Phase, stored: &Object) -> Value {
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": phase.configuration_kind(),
+        "name": INSTALL,
+        "uid": stored.uid.text(),
+    })
 }
 
 pub struct Registration<'a> {
@@ -60,6 +75,8 @@ pub struct Registration<'a> {
     pub own_namespace: &'a str,
     pub config: &'a Config,
     pub served: &'a [Arc<Collection>],
+    /// Some namespace has a name that OpenShift keeps for itself.
+    pub is_openshift: bool,
 }
 
 impl Registration<'_> {
@@ -121,21 +138,13 @@ impl Registration<'_> {
             let state_of =
                 |object| format!("{object}.metadata.?annotations[?'{ROLLOUT_STATE}'].orValue('')");
             let expression = format!("{} != {}", state_of("object"), state_of("oldObject"));
-            json_patch::merge(
-                &mut webhook,
-                &json!({"matchConditions": [{"name": "changes-rollout-state", "expression": expression}]}),
-            );
+            add_condition(&mut webhook, "changes-rollout-state", &expression);
             webhooks.push(webhook);
         }
-        let kind = if phase == Phase::Mutate {
-            "MutatingWebhookConfiguration"
-        } else {
-            "ValidatingWebhookConfiguration"
-        };
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": kind,
-            "metadata": {"name": INSTALL},
+            "kind": phase.configuration_kind(),
+            "metadata": {"name": INSTALL, "annotations": {HOME_ANNOTATION: self.own_namespace}},
             "webhooks": webhooks,
         })
     }
@@ -167,8 +176,50 @@ impl Registration<'_> {
         if phase == Phase::Mutate {
             json_patch::merge(&mut webhook, &json!({"reinvocationPolicy": "IfNeeded"}));
         }
+        if let Some(pattern) = self.exempt_pattern(policy) {
+            let expression = format!(
+                "!has(request.namespace) || !request.namespace.matches({})",
+                to_json(&pattern)
+            );
+            add_condition(&mut webhook, "namespace-is-not-exempt", &expression);
+        }
         webhook
     }
+
+    /// A selector takes no globs, so those need CEL. That costs the API server about half a call on
+    /// each write, so the default glob is left out where it has nothing to spare.
+    fn exempt_pattern(&self, policy: FailurePolicy) -> Option<String> {
+        let globs = &self.config.exempt.namespaces;
+        let is_default = globs.iter().map(Glob::as_str).eq([
+            "kube-system",
+            OPENSHIFT_NAMESPACES,
+            self.own_namespace,
+        ]);
+        if is_default && !self.is_openshift && policy != FailurePolicy::Fail {
+            return None;
+        }
+        let patterns: Vec<String> = globs
+            .iter()
+            .filter(|glob| !glob.is_exact())
+            .map(|glob| {
+                regex::escape(glob.as_str())
+                    .replace(r"\*", ".*")
+                    .replace(r"\?", ".")
+                    .replace(r"\-", "-")
+            })
+            .collect();
+        (!patterns.is_empty()).then(|| format!("^({})$", patterns.join("|")))
+    }
+}
+
+fn add_condition(webhook: &mut Value, name: &str, expression: &str) {
+    let mut conditions = (webhook
+        .get("matchConditions")
+        .and_then(Value::as_array)
+        .cloned())
+    .unwrap_or_default();
+    conditions.push(json!({"name": name, "expression": expression}));
+    json_patch::merge(webhook, &json!({"matchConditions": conditions}));
 }
 
 fn rule(kind: &Kind, operations: &[&str], resources: &[&str]) -> Value {
@@ -211,6 +262,7 @@ mod tests {
             own_namespace: "guard",
             config: &config,
             served: &[],
+            is_openshift: false,
         };
         let [mutating, validating] =
             [Phase::Mutate, Phase::Validate].map(|phase| registration.build(phase).to_string());

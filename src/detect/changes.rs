@@ -91,7 +91,7 @@ pub fn is_own_key(path: &Path) -> bool {
     path.last().and_then(Step::key).is_some_and(is_state_key)
 }
 
-pub fn evidence_of(
+fn evidence_of(
     change: &Change,
     old: &Object,
     new: &Object,

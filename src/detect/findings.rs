@@ -111,12 +111,14 @@ impl Findings {
         let writers: Vec<_> = writers
             .filter_map(|writer| self.name_of(writer, detection.pattern))
             .collect();
+        // `loops.ignore` may spell out a key that a report shows as a digest.
+        let verbatim = change.map(|change| format!("{:#}", change.path));
         let facts = LoopFacts {
             group: object.group,
             kind: object.kind,
             namespace: object.namespace,
             name: write.name,
-            fields: field.as_slice(),
+            fields: verbatim.as_slice(),
             writers: &writers,
             pattern: detection.pattern,
             evidence: detection.evidence,

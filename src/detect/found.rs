@@ -42,6 +42,10 @@ pub struct Loop {
     /// What is stored, if churnguard holds or throttles the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_per_minute: Option<f64>,
+    /// All the versions of a workload with held restarts. Each pod counts the whole, so it does not
+    /// add up as the other rates do. Merging puts it into `stored_per_minute`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versions_per_minute: Option<f64>,
     pub since: Time,
     /// Only on a loop that has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,6 +96,12 @@ pub struct Loop {
     /// The object has the label that keeps breakers away.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_opted_out: bool,
+    /// Its writer came back after a skipped write, at a slow pace, so it runs on a timer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_heartbeat: bool,
+    /// Why it is only reported, or what else there is to know about its breaker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl Loop {
@@ -104,6 +114,7 @@ impl Loop {
             writers: Vec::new(),
             writes_per_minute: 0.0,
             stored_per_minute: None,
+            versions_per_minute: None,
             since,
             until: None,
             writes: 0,
@@ -123,6 +134,8 @@ impl Loop {
             objects: None,
             has_breaker: false,
             is_opted_out: false,
+            is_heartbeat: false,
+            note: None,
         }
     }
 
@@ -234,11 +247,16 @@ impl Loop {
         if other.peak_per_minute > self.peak_per_minute {
             self.peak_per_minute = other.peak_per_minute;
         }
+        if other.versions_per_minute > self.versions_per_minute {
+            self.versions_per_minute = other.versions_per_minute;
+        }
         self.writes = self.writes.max(other.writes);
         self.stopped_writes = self.stopped_writes.max(other.stopped_writes);
         self.is_reviewed |= other.is_reviewed;
         self.has_breaker |= other.has_breaker;
         self.is_opted_out |= other.is_opted_out;
+        self.is_heartbeat |= other.is_heartbeat;
+        self.note = self.note.take().or(other.note);
         self.until = self.until.zip(other.until).map(|(one, two)| one.max(two));
         if !self.has_own_fix() && other.fix.as_deref() != Some(other.pattern.likely_fix()) {
             self.fix = other.fix;

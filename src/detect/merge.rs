@@ -25,6 +25,7 @@ pub fn merge_loops(parts: Vec<Loop>) -> Vec<Loop> {
     for found in &mut loops {
         found.group = found.object.group().to_owned();
         found.fix = Some(found.likely_fix().to_owned());
+        found.stored_per_minute = found.versions_per_minute.take().or(found.stored_per_minute);
         found.sum_up();
     }
     arrange(loops)

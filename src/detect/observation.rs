@@ -39,7 +39,7 @@ pub enum Effect<'a> {
     /// An update of a stale copy, which ends in 409.
     Conflict,
     Update(Update<'a>),
-    /// An update that churnguard has answered with 429.
+    /// An update past the limit on template changes, which churnguard has held or answered with 429.
     Throttled(FieldChanges<'a>),
     /// An update whose content is not known.
     Opaque {

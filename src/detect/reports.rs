@@ -9,7 +9,7 @@ use super::observation::{Observation, ObservedWrite};
 use super::streak::{Detection, Streak};
 use super::suspect::{Suspect, Threshold};
 use crate::config::LoopSettings;
-use crate::model::Pattern;
+use crate::model::{Action, Pattern};
 use crate::util::{Rate, Span, Time, digest};
 
 /// While there is no room, each kind and writer can still get this many reports.
@@ -243,6 +243,9 @@ impl Reports {
     pub fn add_action(&mut self, object: u64, action: &str, now: Time) {
         for report in self.over_fields(object, now) {
             report.found.add_action(action);
+            if action == Action::Slow(Span::ZERO).name() {
+                report.found.acted_at.get_or_insert(now);
+            }
         }
     }
 

@@ -36,6 +36,14 @@ impl Writer {
         }
     }
 
+    /// Two replicas of one program have one user, and are two writers.
+    pub fn in_pod(self, pod: &str) -> Self {
+        Writer {
+            user: Fingerprint::of((self.user, pod)),
+            ..self
+        }
+    }
+
     pub fn has_manager(self) -> bool {
         self.manager != Fingerprint::NONE
     }

@@ -27,13 +27,8 @@ pub trait Guard: Send + Sync {
         Vec::new()
     }
 
-    /// Whether [`Guard::judge`] also judges writes to `status` and `scale`.
-    fn sees_subresources(&self) -> bool {
-        false
-    }
-
-    /// Whether [`Guard::judge`] must also see writes that are exempt, and writes to `status`, to keep
-    /// state of its own on the object.
+    /// Whether [`Guard::judge`] also sees writes that are exempt, writes to `status` and `scale`, and
+    /// writes to an object that is being deleted.
     fn sees_every_write(&self) -> bool {
         false
     }
@@ -99,12 +94,12 @@ impl Context<'_> {
 pub struct ClusterFacts<'a> {
     /// The quantity fields that the kind's CRD declares.
     pub schema: Option<&'a QuantityFields>,
-    /// A change that is held now can be applied later.
-    pub can_release: bool,
+    /// Changes can be held and applied later, which takes a cluster and `/mutate`.
+    pub has_releaser: bool,
+    /// A change that is held now would be found again.
+    pub is_kind_watched: bool,
     /// The object has looped while it had a misspelled quantity.
     pub was_seen_looping: bool,
-    /// `/mutate` is not registered.
-    pub is_validating_only: bool,
 }
 
 #[derive(Debug, Default)]

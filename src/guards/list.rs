@@ -21,7 +21,7 @@ impl Guards {
             Box::new(MetadataGuard::default()),
             Box::new(QuantityGuard),
             // After a restore, which may leave nothing to slow, and before a rollout is counted.
-            Box::new(BreakerGuard(breakers)),
+            Box::new(BreakerGuard::new(breakers)),
             Box::new(RolloutGuard::new(budget)),
             Box::new(VpaGuard),
             Box::new(OrphanGuard),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::config::{Config, read_config};
 use crate::detect::{self, Detector};
-use crate::guards::rollouts::{RolloutState, Unsaved};
+use crate::guards::rollouts::RolloutState;
 use crate::guards::vpa::Audit;
 use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
 use crate::json;
@@ -105,7 +105,8 @@ pub fn review(bytes: &[u8]) {
             author: Author::of(&write, &CONFIG.field_managers),
             is_exempt: false,
             cluster: ClusterFacts {
-                can_release: true,
+                has_releaser: true,
+                is_kind_watched: true,
                 ..ClusterFacts::default()
             },
             now: NOW,
@@ -124,14 +125,12 @@ pub fn review(bytes: &[u8]) {
             .parse::<Value>()
             .expect("the response is JSON");
     }
-    let unsaved = Unsaved::default().record(&write, NOW);
     let detector = Detector::new(detect::Source::Admission);
     for fate in [Fate::Admitted, Fate::Stale, Fate::Throttled] {
         let reviewed = ReviewedWrite {
             write: &write,
             object: write.id(),
             fate,
-            unsaved: &unsaved,
             time: NOW,
         };
         reviewed.observe(&CONFIG, |observation| {

@@ -100,7 +100,10 @@ impl<'a> Diff<'a> {
             Some(Step::Index(_) | Step::Named { .. } | Step::Keyed(_))
         );
         let whole = self.path.len() >= MAX_DEPTH || (is_item && old.exists() != new.exists());
-        if whole || !(both(Node::is_object) || both(Node::is_array)) {
+        if whole
+            || self.is_empty_for_none(old, new)
+            || !(both(Node::is_object) || both(Node::is_array))
+        {
             let respelled = old.is_string() && old.as_str() == new.as_str();
             if !respelled {
                 self.record(old, new, false);
@@ -134,6 +137,13 @@ impl<'a> Diff<'a> {
         }
     }
 
+    /// `emptyDir: {}` and `namespaceSelector: {}` say something. The API server stores no empty
+    /// `annotations` or `labels`, so those do not.
+    fn is_empty_for_none(&self, old: Node, new: Node) -> bool {
+        let comes_or_goes = (old.is_empty() && !new.exists()) || (new.is_empty() && !old.exists());
+        comes_or_goes && !is_annotations_or_labels(&self.path)
+    }
+
     fn record(&mut self, old: Node<'a>, new: Node<'a>, reordered: bool) {
         self.changes.push(Change {
             path: Path(self.path.clone()),
@@ -144,7 +154,12 @@ impl<'a> Diff<'a> {
     }
 }
 
-/// Equality that ignores key order, and takes an empty map or list for a missing one.
+pub fn is_annotations_or_labels(path: &[Step]) -> bool {
+    matches!(path, [.., metadata, map]
+        if metadata.is("metadata") && (map.is("annotations") || map.is("labels")))
+}
+
+/// Equality that ignores key order, and takes `null` for a missing value.
 pub fn same(one: Node, other: Node) -> bool {
     one.raw() == other.raw() || !Diff::any(one, other)
 }

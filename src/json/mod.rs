@@ -14,7 +14,7 @@ mod token;
 mod twin;
 mod write;
 
-pub use diff::{Change, Diff, differing_children, same};
+pub use diff::{Change, Diff, differing_children, is_annotations_or_labels, same};
 pub use edit::{Edit, apply};
 pub use node::{Document, Node};
 pub use path::{Path, Step};

@@ -67,6 +67,12 @@ impl<'a> Node<'a> {
         self.raw.starts_with('[')
     }
 
+    /// Whether it is a map or a list with nothing in it.
+    pub fn is_empty(self) -> bool {
+        let rest = self.raw.strip_prefix(['{', '[']);
+        rest.is_some_and(|rest| rest.trim_ascii_start().len() == 1)
+    }
+
     pub fn is_string(self) -> bool {
         self.raw.starts_with('"')
     }

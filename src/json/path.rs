@@ -5,6 +5,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::util::keyed_digest;
+
+/// The longest name of an object, with the longest key of a label after it.
+const LONGEST_IDENTIFIER: usize = 253 + 1 + 63;
+/// So many letters and digits with no break are a token or a hash, and no word.
+const SHORTEST_TOKEN: usize = 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Step<'a> {
@@ -89,19 +96,104 @@ impl<'a> std::ops::Deref for Path<'a> {
     }
 }
 
+/// A key that is no plain identifier may be a URL with a password, or someone's address. So `{}`
+/// shows a digest in its place, as in `targets[url=#3fa9c21b]`. `{:#}` shows the key itself.
 impl fmt::Display for Path<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+        let is_verbatim = out.alternate();
         for (position, step) in self.iter().enumerate() {
             match step {
-                Step::Key(key) if !key.bytes().all(is_plain) => write!(out, "[{key}]")?,
-                Step::Key(key) if position == 0 => out.write_str(key)?,
-                Step::Key(key) => write!(out, ".{key}")?,
+                Step::Key(key) => match shown(key, is_verbatim) {
+                    key if !is_one_word(&key) => write!(out, "[{key}]")?,
+                    key if position == 0 => out.write_str(&key)?,
+                    key => write!(out, ".{key}")?,
+                },
                 Step::Index(index) => write!(out, "[{index}]")?,
-                Step::Named { name } => write!(out, "[name={name}]")?,
-                Step::Keyed(item) => write!(out, "[{item}]")?,
+                Step::Named { name } => write!(out, "[name={}]", shown(name, is_verbatim))?,
+                Step::Keyed(item) => {
+                    let (key, value) = item.split_once('=').unwrap_or(("", item));
+                    write!(out, "[{key}={}]", shown(value, is_verbatim))?;
+                }
             }
         }
         Ok(())
+    }
+}
+
+fn shown(key: &str, is_verbatim: bool) -> Cow<'_, str> {
+    if is_verbatim || is_plain_identifier(key) {
+        key.into()
+    } else {
+        format!("#{}", keyed_digest(key)).into()
+    }
+}
+
+fn is_one_word(key: &str) -> bool {
+    key.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+}
+
+/// Whether it looks like a name in Kubernetes: `Ready`, `443`, `tls.crt` or `example.com/Synced`.
+fn is_plain_identifier(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
+    let mut parts = prefix.split('.').chain(name.split('.'));
+    let mut words = key.split(|letter: char| !letter.is_ascii_alphanumeric());
+    key.len() <= LONGEST_IDENTIFIER
+        && parts.all(is_one_word)
+        && !words.any(is_token)
+        && key.parse::<std::net::Ipv4Addr>().is_err()
+}
+
+fn is_token(word: &str) -> bool {
+    word.len() >= SHORTEST_TOKEN && word.bytes().filter(u8::is_ascii_digit).count() > 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn paths_with(key: &'static str) -> [Path<'static>; 3] {
+        let steps = [
+            Step::Key(key.into()),
+            Step::Named { name: key.into() },
+            Step::Keyed(format!("url={key}").into()),
+        ];
+        steps.map(|step| Path(vec![Step::Key("targets".into()), step]))
+    }
+
+    #[test]
+    fn shows_a_plain_identifier() {
+        for key in [
+            "Ready",
+            "443",
+            "tls.crt",
+            "example.com/Synced",
+            "STAKATER_TLS_SECRET",
+            "unhealthyPodEvictionPolicy",
+            "disableHTTP2ForIPv6Clients",
+        ] {
+            for path in paths_with(key) {
+                assert!(path.to_string().contains(key), "{path}");
+            }
+        }
+    }
+
+    #[test]
+    fn shows_a_digest_for_any_other_key() {
+        for key in [
+            "https://app:hunter2@db/",
+            "someone@example.com",
+            "Jane Doe",
+            "hooks.example.com/services/T01",
+            "10.0.0.7",
+            "tok_4eC39HqLyjWDarjtT1zdp7dc",
+        ] {
+            for (path, other) in paths_with(key).iter().zip(paths_with("other key")) {
+                let shown = path.to_string();
+                assert!(shown.contains('#') && !shown.contains(key), "{shown}");
+                assert_ne!(shown, other.to_string());
+                assert!(format!("{path:#}").contains(key));
+            }
+        }
     }
 }

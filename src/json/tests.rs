@@ -120,7 +120,12 @@ fn names_the_fields_that_changed() {
     let cases = [
         (json!({"a": {"b": 1}}), json!({"a": {"b": 2}}), "a.b"),
         (json!({}), json!({"a": {"x.io/y": "1"}}), "a[x.io/y]"),
-        (json!({"a": {}, "b": null}), json!({"c": []}), ""),
+        (json!({"a": {}, "b": null}), json!({"c": []}), "c a"),
+        (
+            json!({"metadata": {"labels": {}}}),
+            json!({"metadata": {"annotations": {}}}),
+            "",
+        ),
         (json!({"a": [1, 2]}), json!({"a": [1, 3, 4]}), "a[1] a[2]"),
         (json!({"a": [1, 2]}), json!({"a": [2, 1]}), "a(order)"),
         (env(&["A", "B"]), env(&["B"]), "env[name=A]"),

@@ -1,15 +1,20 @@
 //! The workloads that have a held change, as the watches show them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use crate::config::Rollouts;
 use crate::guards::rollouts::RolloutState;
 use crate::model::{GroupKind, Object, ObjectRef};
-use crate::util::{Span, Time};
+use crate::util::{BoundedMap, Rate, Span, Time};
+
+const MAX_COUNTED: usize = 2_000;
+/// A workload's versions are counted until nothing has been held on it for this long.
+const COUNTED_FOR: Span = Span::secs(60);
 
 /// What must be done about a held change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,13 +45,67 @@ impl HeldWorkload {
     }
 }
 
-#[derive(Default)]
+struct Versions {
+    rate: Rate,
+    last_held: Time,
+}
+
 pub struct HeldWorkloads {
     by_key: RwLock<HashMap<u64, Arc<HeldWorkload>>>,
+    versions: Mutex<BoundedMap<Versions>>,
     pub changed: Notify,
 }
 
+impl Default for HeldWorkloads {
+    fn default() -> Self {
+        HeldWorkloads {
+            by_key: RwLock::default(),
+            versions: Mutex::new(BoundedMap::new(MAX_COUNTED)),
+            changed: Notify::new(),
+        }
+    }
+}
+
 impl HeldWorkloads {
+    /// Follows [`Self::put`].
+    pub fn count_version(&self, key: u64, now: Time) {
+        let is_held = self.by_key.read().contains_key(&key);
+        let mut all = self.versions.lock();
+        match all.get_mut(key) {
+            Some(versions) if now - versions.last_held < COUNTED_FOR => {
+                versions.rate.add(1.0, now);
+                if is_held {
+                    versions.last_held = now;
+                }
+            }
+            _ if is_held => {
+                all.remove(key);
+                let rate = Rate::new(now, 0.0);
+                all.entry(
+                    key,
+                    |other| other.last_held,
+                    || Versions {
+                        rate,
+                        last_held: now,
+                    },
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Each held value is a version too, and so is the status that its controller writes in answer.
+    pub fn versions_per_minute(&self, object: &ObjectRef, now: Time) -> Option<f64> {
+        let all = self.versions.lock();
+        let versions = all.get(object.key())?;
+        (now - versions.last_held < COUNTED_FOR).then(|| versions.rate.per_minute(now))
+    }
+
+    pub fn kinds(&self) -> BTreeSet<GroupKind> {
+        let all = self.by_key.read();
+        all.values().map(|held| held.object.group_kind()).collect()
+    }
+
     /// `reference` is that of `object`.
     pub fn put(&self, reference: ObjectRef, object: &Object) {
         let key = reference.key();
@@ -106,13 +165,6 @@ impl HeldWorkloads {
         {
             all.remove(&key);
         }
-    }
-
-    pub fn has_any_of(&self, kind: &GroupKind) -> bool {
-        self.by_key
-            .read()
-            .values()
-            .any(|held| held.object.group_kind() == *kind)
     }
 
     pub fn count(&self) -> usize {

@@ -14,6 +14,7 @@ use super::index::Index;
 use super::watch::{CacheUpdate, Selection, Watch};
 use crate::config::{Kind, LiveConfig};
 use crate::model::{GroupKind, Object, ObjectRef};
+use crate::util::Time;
 
 #[derive(Default)]
 pub struct WatchedKinds {
@@ -68,7 +69,10 @@ impl WatchedKinds {
             CacheUpdate::Put(object) => {
                 let summary = kind.summarize(object, &config.borrow());
                 index.write().put(summary);
-                held.put(kind.reference_to(object), object);
+                let reference = kind.reference_to(object);
+                let key = reference.key();
+                held.put(reference, object);
+                held.count_version(key, Time::now());
             }
             CacheUpdate::Remove {
                 namespace,

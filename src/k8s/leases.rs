@@ -3,12 +3,12 @@
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 
 use super::api_server::ApiServer;
 use super::error::{ApiError, with_timeout};
-use crate::model::{FORMAT, ROLE_LABEL};
+use crate::model::{BREAKERS, FIELD_MANAGER, FORMAT, ROLE_LABEL};
 use crate::util::{Span, Time};
 
 pub const LEASES: &str = "leases.coordination.k8s.io";
@@ -20,6 +20,11 @@ pub struct StoredRecord {
     pub annotation: &'static str,
 }
 
+pub const BREAKER_LIST: StoredRecord = StoredRecord {
+    role: LeaseRole::Breakers,
+    lease: BREAKERS,
+    annotation: "churnguard.dev/breakers",
+};
 pub const HISTORY: StoredRecord = StoredRecord {
     role: LeaseRole::History,
     lease: "churnguard-history",
@@ -29,6 +34,11 @@ pub const DRY_RUN: StoredRecord = StoredRecord {
     role: LeaseRole::DryRun,
     lease: "churnguard-dry-run",
     annotation: "churnguard.dev/dry-run",
+};
+pub const HELD_KINDS: StoredRecord = StoredRecord {
+    role: LeaseRole::HeldKinds,
+    lease: "churnguard-held-kinds",
+    annotation: "churnguard.dev/kinds",
 };
 
 /// The value of a Lease's `churnguard.dev/role` label.
@@ -45,6 +55,8 @@ pub enum LeaseRole {
     History,
     /// What dry-run mode would have done.
     DryRun,
+    /// The kinds that may have held restarts.
+    HeldKinds,
     VpaClaim,
 }
 
@@ -57,6 +69,7 @@ impl LeaseRole {
             LeaseRole::Breakers => "breakers",
             LeaseRole::History => "history",
             LeaseRole::DryRun => "dry-run",
+            LeaseRole::HeldKinds => "held-kinds",
             LeaseRole::VpaClaim => "vpa-claim",
         }
     }
@@ -112,6 +125,22 @@ impl Leases {
 
     pub async fn get(&self, name: &str) -> Result<Option<Lease>, ApiError> {
         with_timeout(self.api().get_opt(name)).await
+    }
+
+    /// Stores one annotation, whoever wrote the Lease before.
+    pub async fn store(
+        &self,
+        record: &StoredRecord,
+        holder: &str,
+        text: String,
+    ) -> Result<(), ApiError> {
+        let mut lease = record.role.lease(record.lease, holder, Span::secs(3600));
+        let annotations = lease.annotations_mut();
+        annotations.insert(record.annotation.to_owned(), text);
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let patch = Patch::Apply(&lease);
+        with_timeout(self.api().patch(record.lease, &params, &patch)).await?;
+        Ok(())
     }
 
     /// Stores the Lease if what is stored is still `former`.

@@ -38,12 +38,14 @@ pub use error::{ApiError, by_deadline, with_timeout};
 pub use event_stream::{Detail, EventStream, EventType, WatchEvent};
 pub use held::{HeldWorkload, HeldWorkloads, Pending};
 pub use kinds::WatchedKinds;
-pub use leases::{DRY_RUN, HISTORY, LEASES, LeaseRole, Leases, StoredRecord, holder_of};
+pub use leases::{
+    BREAKER_LIST, DRY_RUN, HELD_KINDS, HISTORY, LEASES, LeaseRole, Leases, StoredRecord, holder_of,
+};
 pub use namespaces::Namespaces;
 pub use orphans::{MissingParent, Orphan, OrphanList, ParentList};
 pub use parents::Parents;
 pub use peers::{
-    BACKLOG_ANNOTATION, BREAKERS_ANNOTATION, LEADER_LEASE, POD_LEASE_LASTS, PeerLeases, Peers,
+    BACKLOG_ANNOTATION, HeldKind, LEADER_LEASE, POD_LEASE_LASTS, PeerLeases, Peers,
     RESPELLED_LEASE, Renewal, STATUS_ANNOTATION, UIDS_ANNOTATION,
 };
 pub use raw::Whole;

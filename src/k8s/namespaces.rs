@@ -12,6 +12,7 @@ use super::collection::Collection;
 use super::error::{ApiError, by_deadline};
 use super::raw::MetadataOnly;
 use super::watch::{CacheUpdate, Selection, Watch};
+use crate::config::Glob;
 use crate::model::{MODE_LABEL, Mode, Object};
 use crate::util::printable;
 
@@ -67,6 +68,11 @@ impl Namespaces {
     /// `None` also for a namespace that the watch has not shown.
     pub fn cached_label(&self, name: &str) -> Option<Mode> {
         self.labels.read().existing.get(name).copied().flatten()
+    }
+
+    pub fn has_any(&self, glob: &Glob) -> bool {
+        let labels = self.labels.read();
+        labels.existing.keys().any(|name| glob.matches(name))
     }
 
     pub fn labelled(&self, mode: Mode) -> Vec<String> {

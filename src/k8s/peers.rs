@@ -3,16 +3,18 @@
 //! A Lease's own times come from another machine's clock. So a Lease counts as renewed when this
 //! process sees a new version of it, by this process's own monotonic clock.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use k8s_openapi::api::coordination::v1::Lease;
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::collection::Collection;
-use super::leases::{LeaseRole, Leases};
+use super::leases::{BREAKER_LIST, HELD_KINDS, LeaseRole, Leases};
 use super::watch::{CacheUpdate, Selection, Watch};
 use crate::detect::{Loop, Suspect};
 use crate::guards::breakers::Breaker;
@@ -28,8 +30,6 @@ pub const BACKLOG_ANNOTATION: &str = "churnguard.dev/backlog";
 pub const STATUS_ANNOTATION: &str = "churnguard.dev/status";
 /// On [`RESPELLED_LEASE`]: the objects' UIDs, oldest first, with a space between two.
 pub const UIDS_ANNOTATION: &str = "churnguard.dev/uids";
-/// On the breakers' Lease: a JSON list of them.
-pub const BREAKERS_ANNOTATION: &str = "churnguard.dev/breakers";
 pub const POD_LEASE_LASTS: Span = Span::secs(15);
 
 /// A Lease's version, and when this process first saw it.
@@ -112,6 +112,15 @@ pub struct PeerLeases {
     pub has_backlog: bool,
     respelled: HashSet<u64>,
     pub breakers: Arc<Vec<Breaker>>,
+    pub held_kinds: BTreeSet<HeldKind>,
+}
+
+/// A kind that may have held restarts. The chart reads `resource`, to keep the right to land them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HeldKind {
+    pub group: String,
+    pub kind: String,
+    pub resource: String,
 }
 
 /// One entry that cannot be read must not hide the rest.
@@ -136,8 +145,12 @@ impl PeerLeases {
                 self.has_backlog = lease.annotations.get(BACKLOG_ANNOTATION).exists();
             }
             BREAKERS => {
-                let listed = lease.annotations.get(BREAKERS_ANNOTATION).text();
+                let listed = lease.annotations.get(BREAKER_LIST.annotation).text();
                 self.breakers = Arc::new(breakers_in(&listed));
+            }
+            name if name == HELD_KINDS.lease => {
+                let listed = lease.annotations.get(HELD_KINDS.annotation).text();
+                self.held_kinds = serde_json::from_str(&listed).unwrap_or_default();
             }
             RESPELLED_LEASE => {
                 self.respelled = lease
@@ -174,6 +187,7 @@ impl PeerLeases {
             }
             BREAKERS => self.breakers = Arc::default(),
             RESPELLED_LEASE => self.respelled.clear(),
+            name if name == HELD_KINDS.lease => self.held_kinds.clear(),
             _ => drop(self.pods.remove(name)),
         }
     }
@@ -265,6 +279,7 @@ impl Peers {
             LeaseRole::Pod,
             LeaseRole::Respelled,
             LeaseRole::Breakers,
+            LeaseRole::HeldKinds,
         ]));
         let selection = Selection {
             namespace: own.namespace.clone(),

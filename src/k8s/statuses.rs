@@ -1,17 +1,20 @@
 //! Reads the status that each churnguard pod publishes, for commands that run on another machine.
 
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::error::{ApiError, with_timeout};
-use super::leases::{DRY_RUN, HISTORY, LeaseRole, StoredRecord, renewed_at};
-use super::peers::{BREAKERS_ANNOTATION, POD_LEASE_LASTS, STATUS_ANNOTATION, breakers_in};
+use super::leases::{BREAKER_LIST, DRY_RUN, HISTORY, LeaseRole, StoredRecord, renewed_at};
+use super::peers::{POD_LEASE_LASTS, STATUS_ANNOTATION, breakers_in};
 use crate::guards::breakers::Breaker;
-use crate::model::DEFAULT_NAMESPACE;
+use crate::model::{DEFAULT_NAMESPACE, HOME_ANNOTATION, INSTALL};
 use crate::util::Time;
 
 pub struct Published {
+    /// The namespace that was read.
+    pub home: String,
     /// The JSON of each live pod's status, by the name of its Lease.
     pub statuses: Vec<(String, String)>,
     pub breakers: Vec<Breaker>,
@@ -19,7 +22,8 @@ pub struct Published {
     pub dry_run: Option<String>,
 }
 
-/// `home` is churnguard's namespace, if it is known.
+/// `home` is churnguard's namespace, if it is known. Anyone may make such Leases in a namespace of
+/// their own, so no other is read.
 pub async fn read_published(
     client: &kube::Client,
     home: Option<&str>,
@@ -31,23 +35,18 @@ pub async fn read_published(
         LeaseRole::DryRun,
     ]);
     let params = ListParams::default().labels(&roles);
-    let within = |namespace| Api::<Lease>::namespaced(client.clone(), namespace);
-    let mut listed = with_timeout(
-        home.map_or_else(|| Api::all(client.clone()), within)
-            .list(&params),
-    )
-    .await;
-    if home.is_none() && matches!(listed, Err(ApiError::Forbidden(_))) {
-        listed = with_timeout(within(DEFAULT_NAMESPACE).list(&params)).await;
-    }
-    let leases = listed?.items;
+    let home = match home {
+        Some(named) => named.to_owned(),
+        None => registered_home(client)
+            .await
+            .unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()),
+    };
+    let api = Api::<Lease>::namespaced(client.clone(), &home);
+    let leases = with_timeout(api.list(&params)).await?.items;
     let now = server_time(client).await.unwrap_or_else(Time::now);
     let live = leases
         .iter()
         .filter(|lease| last_written(lease).is_some_and(|at| now - at <= POD_LEASE_LASTS));
-    let lists = leases
-        .iter()
-        .filter_map(|lease| lease.annotations().get(BREAKERS_ANNOTATION));
     let status = |lease: &Lease| {
         let status = lease.annotations().get(STATUS_ANNOTATION)?;
         Some((lease.name_any(), status.clone()))
@@ -60,8 +59,23 @@ pub async fn read_published(
         statuses: live.filter_map(status).collect(),
         history: stored(HISTORY),
         dry_run: stored(DRY_RUN),
-        breakers: lists.flat_map(|list| breakers_in(list)).collect(),
+        breakers: Breaker::listed(breakers_in(&stored(BREAKER_LIST).unwrap_or_default()), now),
+        home,
     })
+}
+
+/// Only an administrator can write the registration. `None` if it is gone, or may not be read.
+async fn registered_home(client: &kube::Client) -> Option<String> {
+    let registrations = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+    let registration = with_timeout(registrations.get(INSTALL)).await.ok()?;
+    let annotated = registration.annotations().get(HOME_ANNOTATION).cloned();
+    let service = registration
+        .webhooks?
+        .into_iter()
+        .next()?
+        .client_config
+        .service;
+    service.map(|service| service.namespace).or(annotated)
 }
 
 /// By the API server's clock, where `managedFields` has it.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::base::{Checkout, drop_old_findings, identity_of};
@@ -50,7 +50,8 @@ pub fn check_files(options: &CheckOptions) -> anyhow::Result<Report> {
     let mut report = Report::default();
     let mut repository = judge();
     if options.fix {
-        repository = fix_repository(repository, &judge, &mut report);
+        repository = fix_repository(repository, &judge, options, &mut report)
+            .context("cannot try the fixes in a temporary folder, so none was made")?;
     }
 
     let mut stale = stale_in(&repository, options);

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 
 use super::inputs::{Input, unreadable};
-use super::report::Entry;
+use super::report::Report;
 use crate::json::Node;
 use crate::yaml;
 use crate::yaml::{Parsed, Source};
@@ -33,6 +34,8 @@ pub enum Unfixable {
     SetElsewhere,
     #[error("the edit would change something else in what is rendered")]
     HasSideEffect,
+    #[error("its folder renders differently in a copy, where the edit would be tried")]
+    CannotBeTried,
 }
 
 impl Respelling {
@@ -141,45 +144,34 @@ pub fn spare_shared(respellings: Vec<&mut Result<Respelling, Unfixable>>) {
     }
 }
 
-/// The files that `--fix` has edited so far. Edits can be taken back.
-#[derive(Default)]
-pub struct Editor {
-    /// What each file holds now.
-    texts: HashMap<Option<PathBuf>, (Arc<Input>, String)>,
-    pub problems: Vec<Entry>,
+/// What each file of `all` holds with the respellings in `wanted`.
+pub fn texts_with<'a>(all: &[&'a Respelling], wanted: &[&Respelling]) -> Vec<(&'a Input, String)> {
+    let mut by_file: IndexMap<_, (&Input, Vec<&Respelling>)> = (all.iter())
+        .map(|Respelling { input, .. }| (&input.path, (&**input, Vec::new())))
+        .collect();
+    for respelling in wanted {
+        if let Some((_, of_file)) = by_file.get_mut(&respelling.input.path) {
+            of_file.push(respelling);
+        }
+    }
+    (by_file.into_values())
+        .map(|(input, of_file)| (input, respelled(input.source.text(), of_file)))
+        .collect()
 }
 
-impl Editor {
-    pub fn has_written(&self, Respelling { input, .. }: &Respelling) -> bool {
-        (self.texts.get(&input.path)).is_some_and(|(_, text)| text != input.source.text())
-    }
-
-    /// Leaves the files with these respellings, and with no earlier one.
-    pub fn set(&mut self, respellings: &[&Respelling]) {
-        for Respelling { input, .. } in respellings {
-            let unedited = || (input.clone(), input.source.text().to_owned());
-            self.texts
-                .entry(input.path.clone())
-                .or_insert_with(unedited);
-        }
-        for (path, (input, text)) in &mut self.texts {
-            let of_file = respellings.iter().filter(|one| one.input.path == *path);
-            let wanted = respelled(input.source.text(), of_file.copied().collect());
-            let has_failed = self
-                .problems
-                .iter()
-                .flat_map(|entry| &entry.place)
-                .any(|place| place.file == input.name);
-            if wanted == *text || has_failed {
-                continue;
-            }
-            match rewrite(input, text, wanted.clone()) {
-                Ok(()) => *text = wanted,
-                Err(error) => self.problems.push(unreadable(
-                    &input.name,
-                    None,
-                    format!("cannot write the fixes: {error}"),
-                )),
+/// Edits the user's own files, each in one step.
+pub fn write_fixes(respellings: &[&Respelling], report: &mut Report) {
+    for (input, text) in texts_with(respellings, respellings) {
+        let of_file = respellings
+            .iter()
+            .filter(|one| one.input.path == input.path);
+        match rewrite(input, text) {
+            Ok(()) => report.fixed += of_file.count(),
+            Err(error) => {
+                let cause = format!("cannot write the fixes: {error}");
+                report
+                    .not_checked
+                    .push(unreadable(&input.name, None, cause));
             }
         }
     }
@@ -196,8 +188,8 @@ fn respelled(source: &str, mut respellings: Vec<&Respelling>) -> String {
     fixed + source.get(copied..).unwrap_or("")
 }
 
-/// Replaces the file in one step, if it still holds `source`.
-fn rewrite(input: &Input, source: &str, fixed: String) -> io::Result<()> {
+/// Replaces the file in one step, if it still holds what was read.
+fn rewrite(input: &Input, fixed: String) -> io::Result<()> {
     // Through a symlink it is the target that changes, and the link stays one.
     let path = input
         .path
@@ -214,7 +206,8 @@ fn rewrite(input: &Input, source: &str, fixed: String) -> io::Result<()> {
     let _ = std::os::unix::fs::fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()));
     draft.as_file().set_permissions(metadata.permissions())?;
     draft.as_file().sync_all()?;
-    if !Source::read(std::fs::File::open(&path)?).is_ok_and(|now| now.text() == source) {
+    if !Source::read(std::fs::File::open(&path)?).is_ok_and(|now| now.text() == input.source.text())
+    {
         return Err(io::Error::other("it changed while it was being checked"));
     }
     draft.persist(&path)?;

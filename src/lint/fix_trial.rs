@@ -2,15 +2,18 @@
 //!
 //! A value may be used elsewhere too, and its source may have been mistaken.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::base::identity_of;
-use super::fix::{Editor, Respelling, Unfixable};
+use super::discover::discover;
+use super::fix::{Respelling, Unfixable, write_fixes};
 use super::report::Report;
-use super::repository::Repository;
+use super::repository::{CheckOptions, Repository};
+use super::trial_copy::TrialCopy;
 
 /// Each renders the whole repository. What has not been tried by then is left.
 const MAX_TRIALS: usize = 60;
@@ -21,55 +24,29 @@ struct Edit<'a> {
     findings: Vec<(usize, u64)>,
 }
 
+/// What the trials have shown.
+#[derive(Default)]
+struct Tried<'a> {
+    kept: Vec<&'a Respelling>,
+    /// By file and line.
+    refused: HashMap<(Option<PathBuf>, usize), Unfixable>,
+}
+
 /// `judge` reads the repository as it is now. Returns what is left after the fixes.
 pub fn fix_repository(
     before: Repository,
     judge: &dyn Fn() -> Repository,
+    options: &CheckOptions,
     report: &mut Report,
-) -> Repository {
+) -> io::Result<Repository> {
     let edits = edits_for(&before);
     if edits.is_empty() {
-        return before;
+        return Ok(before);
     }
-    // A chart may make a new password each time.
-    let again = before
-        .clusters
-        .iter()
-        .any(|cluster| cluster.is_chart)
-        .then(judge);
-    let mut stable = meanings_of(&before);
-    if let Some(again) = again.as_ref().map(meanings_of) {
-        stable.retain(|object, meaning| again.get(object) == Some(meaning));
-    }
+    let Tried { kept, refused } = try_in_a_copy(edits, &before, options)?;
+    write_fixes(&kept, report);
 
-    let mut editor = Editor::default();
-    let mut kept: Vec<&Respelling> = Vec::new();
-    let mut refused: HashMap<(Option<PathBuf>, usize), Unfixable> = HashMap::default();
-    let mut latest = None;
-    let mut untried = vec![&edits[..]];
-    for _ in 0..MAX_TRIALS {
-        let Some(batch) = untried.pop() else { break };
-        let tried = Vec::from_iter(
-            kept.iter()
-                .copied()
-                .chain(batch.iter().map(|edit| edit.respelling)),
-        );
-        editor.set(&tried);
-        let after = judge();
-        match (fault_of(batch, &stable, &after), batch) {
-            (None, _) => {
-                kept = tried;
-                latest = Some(after);
-            }
-            (Some(why), [only]) => _ = refused.insert(only.respelling.line(), why),
-            (Some(_), _) => untried.extend(batch.chunks(batch.len().div_ceil(2))),
-        }
-    }
-    editor.set(&kept);
-    report.fixed = kept.iter().filter(|kept| editor.has_written(kept)).count();
-    report.not_checked.append(&mut editor.problems);
-
-    let mut left = latest.unwrap_or(before);
+    let mut left = if kept.is_empty() { before } else { judge() };
     let findings = left
         .clusters
         .iter_mut()
@@ -83,7 +60,60 @@ pub fn fix_repository(
             *slot = Err(*why);
         }
     }
-    left
+    Ok(left)
+}
+
+fn try_in_a_copy<'a>(
+    mut edits: Vec<Edit<'a>>,
+    before: &Repository,
+    options: &CheckOptions,
+) -> io::Result<Tried<'a>> {
+    let (units, _) = discover(Path::new(""), options.paths, options.excluded);
+    let copy = TrialCopy::of(&units)?;
+    let units = copy.units_like(&units);
+    let judge_copy = || Repository::judge_units(Path::new(""), &units, None, options);
+
+    let unedited = judge_copy();
+    let mut stable = meanings_of(&unedited);
+    // A chart may make a new password each time.
+    if before.clusters.iter().any(|cluster| cluster.is_chart) {
+        let again = meanings_of(&judge_copy());
+        stable.retain(|object, meaning| again.get(object) == Some(meaning));
+    }
+    let mut tried = Tried::default();
+    let shown = findings_of(&unedited);
+    for edit in edits.extract_if(.., |edit| {
+        !edit.findings.iter().all(|found| shown.contains(found))
+    }) {
+        tried
+            .refused
+            .insert(edit.respelling.line(), Unfixable::CannotBeTried);
+    }
+
+    let all = Vec::from_iter(edits.iter().map(|edit| edit.respelling));
+    let mut untried = vec![&edits[..]];
+    for _ in 0..MAX_TRIALS {
+        let Some(batch) = untried.pop() else { break };
+        let mut respellings = tried.kept.clone();
+        respellings.extend(batch.iter().map(|edit| edit.respelling));
+        copy.edit(&all, &respellings)?;
+        match (fault_of(batch, &stable, &judge_copy()), batch) {
+            (None, _) => tried.kept = respellings,
+            (Some(why), [only]) => _ = tried.refused.insert(only.respelling.line(), why),
+            (Some(_), _) => untried.extend(batch.chunks(batch.len().div_ceil(2).max(1))),
+        }
+    }
+    Ok(tried)
+}
+
+/// Each with the position of its cluster.
+fn findings_of(repository: &Repository) -> HashSet<(usize, u64)> {
+    let mut all = HashSet::default();
+    for (position, cluster) in repository.clusters.iter().enumerate() {
+        let findings = cluster.findings.iter();
+        all.extend(findings.map(|found| (position, identity_of(&found.entry))));
+    }
+    all
 }
 
 fn edits_for(repository: &Repository) -> Vec<Edit<'_>> {
@@ -127,15 +157,7 @@ fn fault_of(
     {
         return Some(Unfixable::HasSideEffect);
     }
-    let mut left = HashSet::default();
-    for (position, cluster) in after.clusters.iter().enumerate() {
-        left.extend(
-            cluster
-                .findings
-                .iter()
-                .map(|found| (position, identity_of(&found.entry))),
-        );
-    }
+    let left = findings_of(after);
     let is_in_vain = |edit: &Edit| {
         !edit.findings.is_empty() && edit.findings.iter().all(|found| left.contains(found))
     };

@@ -22,6 +22,7 @@ mod sarif;
 mod scan;
 mod sources;
 mod spot;
+mod trial_copy;
 
 pub use check::check_files;
 pub use exclude::Excluded;

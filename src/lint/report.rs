@@ -86,7 +86,7 @@ impl Entry {
             kind: kind.to_owned(),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
-            field: finding.field.to_string(),
+            field: format!("{:#}", finding.field),
             message: finding.problem,
             fix: finding.advice,
             renders: Vec::new(),

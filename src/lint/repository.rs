@@ -43,13 +43,25 @@ impl Repository {
     /// `root` is empty for the working directory.
     pub fn judge(root: &Path, former: Option<&Repository>, options: &CheckOptions) -> Self {
         let (units, not_checked) = discover(root, options.paths, options.excluded);
+        Repository {
+            not_checked,
+            ..Repository::judge_units(root, &units, former, options)
+        }
+    }
+
+    pub fn judge_units(
+        root: &Path,
+        units: &[Unit],
+        former: Option<&Repository>,
+        options: &CheckOptions,
+    ) -> Self {
         let mut repository = Repository {
             root: root
                 .join(".")
                 .canonicalize()
                 .unwrap_or_else(|_| root.to_owned()),
             clusters: Vec::new(),
-            not_checked,
+            not_checked: Vec::new(),
         };
         let judge = |unit: &Unit| {
             let name = repository.name_of(unit.folder());
@@ -57,7 +69,7 @@ impl Repository {
             let former = former.map_or(&[][..], |cluster| &cluster.summaries);
             Cluster::judge(unit, former, &options.renderer, options.config)
         };
-        repository.clusters = on_all_cores(&units, judge);
+        repository.clusters = on_all_cores(units, judge);
         repository.review_findings();
         repository
     }

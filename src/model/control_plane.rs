@@ -44,15 +44,21 @@ const CONTROLLER_ACCOUNTS: &[&str] = &[
     "volumeattributesclass-protection-controller",
 ];
 
+const USERS: &[&str] = &[
+    "system:apiserver",
+    "system:kube-controller-manager",
+    "system:kube-scheduler",
+    // GKE. Its `vpa-recommender` also does the work of the HPA controller.
+    "system:cloud-controller-manager",
+    "system:cluster-autoscaler",
+    "system:vpa-recommender",
+    // AKS.
+    "aksService",
+];
+
 pub fn is_control_plane_user(user: &str) -> bool {
-    let Some(name) = user.strip_prefix("system:") else {
-        return false;
-    };
-    match name.strip_prefix("serviceaccount:kube-system:") {
+    match user.strip_prefix("system:serviceaccount:kube-system:") {
         Some(account) => CONTROLLER_ACCOUNTS.contains(&account),
-        None => {
-            name.starts_with("node:")
-                || ["apiserver", "kube-controller-manager", "kube-scheduler"].contains(&name)
-        }
+        None => user.starts_with("system:node:") || USERS.contains(&user),
     }
 }

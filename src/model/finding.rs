@@ -49,13 +49,15 @@ pub enum Action {
     Deny,
     /// 429, with the time to wait.
     Throttle(Span),
-    /// 429 with no such time, which makes a controller back off, and read again before it retries.
-    Slow,
+    /// The write is allowed after this wait.
+    Slow(Span),
     /// The write succeeds and stores nothing.
     Absorb,
     Restore,
     Respell,
     Hold,
+    /// A warning that only `/mutate` can give: the change should have been held, and passes.
+    NotHeld,
     Release,
     Learn,
     /// The guard could not decide, so the write passes.
@@ -65,10 +67,10 @@ pub enum Action {
 impl Action {
     pub fn name(self) -> &'static str {
         match self {
-            Action::Warn => "warn",
+            Action::Warn | Action::NotHeld => "warn",
             Action::Deny => "deny",
             Action::Throttle(_) => "throttle",
-            Action::Slow => "slow",
+            Action::Slow(_) => "slow",
             Action::Absorb => "absorb",
             Action::Restore => "restore",
             Action::Respell => "respell",
@@ -80,7 +82,7 @@ impl Action {
     }
 
     pub fn refuses(self) -> bool {
-        matches!(self, Action::Deny | Action::Throttle(_) | Action::Slow)
+        matches!(self, Action::Deny | Action::Throttle(_))
     }
 }
 

@@ -33,13 +33,20 @@ impl Mode {
 }
 
 /// Which webhook the API server is calling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Phase {
     Mutate,
     Validate,
 }
 
 impl Phase {
+    pub fn configuration_kind(self) -> &'static str {
+        match self {
+            Phase::Mutate => "MutatingWebhookConfiguration",
+            Phase::Validate => "ValidatingWebhookConfiguration",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Phase::Mutate => "mutate",

@@ -12,20 +12,22 @@ pub const REPLACES: &str = "churnguard.dev/replaces";
 pub const KEEP: &str = "churnguard.dev/keep";
 /// On a policy of `churnguard block` and its binding: what it refuses, and who asked for that.
 pub const BLOCK: &str = "churnguard.dev/block";
-/// On a Lease: `leader`, `replica`, `respelled`, `breakers` or `vpa-claim`. On a policy: `block`.
+/// On a Lease: what it is for, such as `leader`. On a policy: `block`.
 pub const ROLE_LABEL: &str = "churnguard.dev/role";
+/// On a registration by URL: the namespace of churnguard's Leases.
+pub const HOME_ANNOTATION: &str = "churnguard.dev/namespace";
 /// On each of churnguard's own objects: the version of its format.
 pub const FORMAT: &str = "churnguard.dev/format";
 
 /// Of the Service and of both webhook configurations.
 pub const INSTALL: &str = "churnguard";
-/// Of the breakers' own webhook configuration, and of the Lease that lists them.
+/// Of the breakers' own webhook configurations, and of the Lease that lists them.
 pub const BREAKERS: &str = "churnguard-breakers";
 pub const DEFAULT_NAMESPACE: &str = "churnguard";
 pub const SECRET: &str = "churnguard-tls";
 
 pub const FIELD_MANAGER: &str = "churnguard";
-/// Writes held changes, and the state that they are held in.
+/// Lands held changes, and puts back the state that they are held in.
 pub const RELEASE_MANAGER: &str = "churnguard-release";
 /// Sends the empty write in which `/mutate` respells a looping object.
 pub const RESPELL_MANAGER: &str = "churnguard-respell";

@@ -98,7 +98,9 @@ impl Touched {
                 children.insert(key, child);
             });
         }
-        let is_undone = is_undone && depth > 0 && same(kept, stored);
+        // Taking a key out again may leave the map that was made for it.
+        let is_as_stored = same(kept, stored) || (kept.is_empty() && !stored.exists());
+        let is_undone = is_undone && depth > 0 && is_as_stored;
         Touched {
             is_undone,
             was_stored: stored.exists(),
@@ -235,7 +237,7 @@ impl<'a> Entry<'a> {
     fn has_fields(&self, text: &str) -> bool {
         self.fields.raw() == text
             || (self.fields.raw().len() == text.len()
-                && Document::parse(text).is_ok_and(|other| same_set(self.fields, other.root(), 0)))
+                && Document::parse(text).is_ok_and(|other| same(self.fields, other.root())))
     }
 
     fn with_fields(&self, text: &str) -> Cow<'a, str> {
@@ -248,17 +250,6 @@ impl<'a> Entry<'a> {
             .collect();
         format!("{{{others}\"fieldsV1\":{text}}}").into()
     }
-}
-
-/// [`same`] will not do, since here an empty map is a member.
-fn same_set(one: Node, other: Node, depth: usize) -> bool {
-    let mut is_same = depth < MAX_DEPTH && one.exists() == other.exists();
-    if is_same {
-        differing_children(one, other, |_, one, other| {
-            is_same = is_same && same_set(one, other, depth + 1)
-        });
-    }
-    is_same
 }
 
 fn repair(stored: &Object, sent: &Object, pairs: Pairs, touched: &Touched) -> Vec<Edit> {

@@ -61,11 +61,12 @@ fn row(group: &[&Breaker], loops: &[Loop], now: Time) -> Option<[String; 7]> {
     };
     let running: Vec<&Loop> = loops.iter().filter(is_member).collect();
     let acting = running.iter().find(|found| found.has_breaker);
-    let likely = latest.likely_action().name();
+    let likely = report.actions.join(", ");
     let action = match (latest.state, acting) {
         (BreakerState::WouldOpen, _) => format!("would {likely}"),
+        (_, Some(found)) if found.actions.is_empty() => "no effect".to_owned(),
         (_, Some(found)) => found.actions.join(", "),
-        _ => likely.to_owned(),
+        _ => likely,
     };
     let state = match latest.state {
         BreakerState::Observing => "observing".to_owned(),

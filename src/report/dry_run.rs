@@ -44,7 +44,7 @@ impl Impact {
         match self {
             Impact::Deletion => "Deleted",
             Impact::Denial => "Denied",
-            Impact::Throttling => "Refused for a while",
+            Impact::Throttling => "Refused for a while, or slowed",
             Impact::Drift => "Drift in Argo CD",
             Impact::Hold => "Held",
             Impact::Repair => "Repaired quietly",
@@ -63,9 +63,7 @@ pub fn effect_of(action: &str, causes_drift: bool) -> &'static str {
         "throttle" => {
             "The write fails with 429 until its time is up. Most clients retry by themselves."
         }
-        "slow" => {
-            "The loop's writes fail with 429, but for one per interval. The controller logs errors and backs off."
-        }
+        "slow" => "The loop's writes wait for up to 2 s, and are then stored as sent.",
         "hold" if causes_drift => {
             "Argo CD shows the object as OutOfSync until the held restart lands."
         }
@@ -78,7 +76,7 @@ pub fn effect_of(action: &str, causes_drift: bool) -> &'static str {
             "The write succeeds, and the same quantity is stored in its usual spelling, as 2Gi for 2048Mi."
         }
         "absorb" => {
-            "The loop's writes succeed, and most store nothing. A timestamp or a message lags a little."
+            "The loop's writes succeed, and most store nothing. A timestamp lags a little, or a list keeps its order."
         }
         "learn" => {
             "The object gets a marker annotation, and the contested key is kept for an hour."

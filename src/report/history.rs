@@ -24,7 +24,7 @@ struct Ongoing {
     before_last_pause: Timeline,
     /// It has ended if it is not reported again by then.
     due: Time,
-    /// Its end has been told of before. A breaker's loop pauses for as long as its writer backs off.
+    /// Its end has been told of before. A loop that a breaker has ended starts again at each resync.
     has_ended_before: bool,
 }
 

@@ -1,6 +1,6 @@
 //! Loops as text: a table where that fits, and otherwise a few lines for each.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::page::Page;
 use crate::detect::{Loop, LoopGroup, group_loops};
@@ -147,6 +147,9 @@ impl<'a> Row<'a> {
         if with_action {
             page.detail("action", &self.action);
         }
+        if let Some(note) = &self.found.note {
+            page.detail("note", note);
+        }
         page.detail("fix", self.found.likely_fix());
     }
 
@@ -202,6 +205,15 @@ pub fn add_loops(page: &mut Page, loops: &[Loop], with_actions: bool, now: Time)
 
 fn add_notes(page: &mut Page, rows: &[Row]) {
     page.section();
+    let mut by_note: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for row in rows {
+        if let Some(note) = &row.found.note {
+            by_note.entry(note).or_default().push(&row.object);
+        }
+    }
+    for (note, objects) in by_note {
+        page.line(&format!("{}: {note}", list(objects, 3)));
+    }
     let mut fixes: Vec<&str> = Vec::new();
     for row in rows {
         if let Some(names) = &row.names {

@@ -10,7 +10,7 @@ use super::history::History;
 use super::status::{HeldRollout, Status};
 use crate::config::{Config, LiveConfig, Rollouts};
 use crate::detect::{Detector, Loop, merge_loops};
-use crate::guards::breakers::BreakerTable;
+use crate::guards::breakers::{Breaker, BreakerTable};
 use crate::k8s::{Collection, HeldWorkload, StandingBlocks, WatchedKinds};
 use crate::util::{Time, printable};
 
@@ -53,10 +53,23 @@ impl StatusSource {
         merge_loops(self.unmerged_loops(&self.config.borrow().clone(), now))
     }
 
-    pub fn unmerged_loops(&self, config: &Config, now: Time) -> Vec<Loop> {
+    /// What a breaker has found to be a heartbeat is no loop, but may turn into one.
+    pub fn loops_with_heartbeats(&self, config: &Config, now: Time) -> Vec<Loop> {
         let mut loops = self.detector.active(config, now);
-        loops.extend(self.breakers.loops(now));
+        loops.extend(self.breakers.shares(now));
         loops.extend_from_slice(&self.leader_view.lock().loops);
+        loops
+    }
+
+    pub fn unmerged_loops(&self, config: &Config, now: Time) -> Vec<Loop> {
+        let mut loops = self.loops_with_heartbeats(config, now);
+        for found in loops
+            .iter_mut()
+            .filter(|found| found.stored_per_minute.is_some())
+        {
+            found.versions_per_minute = self.kinds.held.versions_per_minute(&found.object, now);
+        }
+        self.breakers.explain(&mut loops, now);
         loops
     }
 
@@ -82,13 +95,18 @@ impl StatusSource {
                 .map(|held| held_rollout(held, &config.rollouts, now))
                 .collect(),
             held_total: held.len(),
-            breakers: self.breakers.breakers(),
+            breakers: Breaker::listed(self.breakers.breakers(), now),
             blocks: self.blocks.all(),
             not_watched: hiding_held.chain(not_watched).collect(),
             watching,
             warnings: config.warnings(),
             ..Status::default()
         };
+        let mut kinds = self.kinds.held.kinds();
+        kinds.retain(|id| config.kind(&id.group, &id.kind).is_none());
+        status.warnings.extend(kinds.iter().map(|id| {
+            format!("{id} has left the config, and has held restarts. If they do not land when due, run `churnguard release`.")
+        }));
         let activity = self.activity.lock();
         if activity.is_unregistered {
             status.warnings.push(UNREGISTERED.to_owned());

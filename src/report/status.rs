@@ -11,7 +11,11 @@ use crate::detect::{Loop, Suspect, merge_loops};
 use crate::guards::breakers::Breaker;
 use crate::json::to_json;
 use crate::model::{Action, Block, ObjectRef, writer_aliases};
-use crate::util::Time;
+use crate::util::{Span, Time};
+
+const HARDLY_LOWER: f64 = 0.9;
+const NOT_LOWERED: &str =
+    "Its breaker has not lowered what is stored. `churnguard block` ends a loop for good.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldRollout {
@@ -174,10 +178,13 @@ impl Status {
     /// Makes one loop of what several pods and sources have seen of it.
     pub fn merge_loops(&mut self) {
         self.loops = merge_loops(std::mem::take(&mut self.loops));
-        // A key that was learned, in a loop that goes on, has done nothing about it.
+        // A key that was learned, in a loop that goes on, has done nothing about it. A breaker's
+        // loop says for itself whether that is acting now.
+        let passed_over =
+            [Action::Learn, Action::Absorb, Action::Slow(Span::ZERO)].map(Action::name);
         let actions = self.recent_actions.iter();
         let actions: Vec<_> = actions
-            .filter(|recent| recent.action != Action::Learn.name())
+            .filter(|recent| !passed_over.contains(&recent.action.as_str()))
             .collect();
         // The pod that acts on an object need not be the one that sees its loop.
         for found in &mut self.loops {
@@ -189,6 +196,7 @@ impl Status {
                     found.add_action(&recent.action);
                 }
             }
+            claim_only_what_is_done(found);
         }
     }
 
@@ -245,6 +253,21 @@ impl Status {
     }
 }
 
+fn claim_only_what_is_done(found: &mut Loop) {
+    if !found.has_breaker {
+        // Another guard is acting on it, or would be.
+        found.note.take_if(|_| {
+            found
+                .actions
+                .iter()
+                .any(|action| action != Action::Warn.name())
+        });
+    } else if found.stored_per_minute >= found.peak_per_minute.map(|before| before * HARDLY_LOWER) {
+        found.actions.clear();
+        found.note = Some(NOT_LOWERED.to_owned());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -293,6 +316,21 @@ mod tests {
         let mut merged = status("apps/v1", "agent", &HOLD.replace("hold", "learn"));
         merged.merge_loops();
         assert_eq!(merged.loops[0].actions, [""; 0]);
+    }
+
+    #[test]
+    fn a_breaker_claims_only_what_it_is_doing() {
+        let cases = [(true, 60.0, "slow"), (true, 590.0, ""), (false, 600.0, "")];
+        for (has_breaker, stored, expected) in cases {
+            let mut merged = status("apps/v1", "agent", &HOLD.replace("hold", "slow"));
+            let found = &mut merged.loops[0];
+            found.has_breaker = has_breaker;
+            found.actions.extend(has_breaker.then(|| "slow".to_owned()));
+            found.peak_per_minute = Some(600.0);
+            found.stored_per_minute = Some(stored);
+            merged.merge_loops();
+            assert_eq!(merged.loops[0].actions.concat(), expected, "{stored}");
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use axum::routing::get;
 use http::{StatusCode, header};
 
 use super::readiness::Readiness;
-use crate::guards::breakers::BreakerState;
+use crate::guards::breakers::{Breaker, BreakerState};
 use crate::json::to_json;
 use crate::report::StatusSource;
 use crate::telemetry::{Liveness, Metrics, set_loop_series};
@@ -55,7 +55,7 @@ impl Admin {
             metrics, source, ..
         } = self;
         set_loop_series(&metrics.active_loops, &source.loops(now));
-        let breakers = source.breakers.breakers();
+        let breakers = Breaker::listed(source.breakers.breakers(), Time::now());
         for state in BreakerState::ALL {
             let count = breakers.iter().filter(|one| one.state == state).count();
             let labels = [("state", state.name())];

@@ -51,7 +51,7 @@ impl ServeOptions {
     /// By default, only where churnguard has the right to edit its registration anyway.
     pub(super) fn has_breaker_webhook(&self) -> bool {
         let edits_registration = self.identity_files.is_empty() || self.register_url.is_some();
-        !self.is_validating_only && self.breaker_webhook.unwrap_or(edits_registration)
+        self.breaker_webhook.unwrap_or(edits_registration)
     }
 
     pub(super) fn base_url(&self) -> Option<String> {

@@ -8,14 +8,14 @@ use tokio::sync::mpsc;
 use crate::config::LiveConfig;
 use crate::detect::{Detector, Source};
 use crate::guards::Guards;
-use crate::guards::breakers::BreakerTable;
-use crate::guards::rollouts::{SharedBudget, Unsaved};
+use crate::guards::breakers::{BreakerTable, StoredSteps};
+use crate::guards::rollouts::SharedBudget;
 use crate::k8s::{StandingBlocks, WatchedKinds};
 use crate::report::{History, LeaderView, Recorder, StatusSource};
 use crate::telemetry::{Events, Liveness, Metrics, QueuedEvent};
 use crate::util::Time;
 use crate::webhook::lookups::Lookups;
-use crate::webhook::{Admission, Observer};
+use crate::webhook::{Admission, Observer, Shutdown};
 
 pub struct LocalParts {
     pub config: LiveConfig,
@@ -23,15 +23,16 @@ pub struct LocalParts {
     pub recorder: Recorder,
     pub detector: Arc<Detector>,
     pub breakers: Arc<BreakerTable>,
+    pub stored_steps: Arc<Mutex<StoredSteps>>,
     pub blocks: Arc<StandingBlocks>,
     pub leader_view: Arc<Mutex<LeaderView>>,
     pub history: Arc<Mutex<History>>,
     pub started: Time,
     pub kinds: Arc<WatchedKinds>,
-    pub unsaved: Arc<Mutex<Unsaved>>,
     pub budget: SharedBudget,
     pub dry_run_budget: SharedBudget,
     pub is_validating_only: bool,
+    pub shutdown: Shutdown,
 }
 
 impl LocalParts {
@@ -52,15 +53,16 @@ impl LocalParts {
             recorder,
             detector: Arc::new(Detector::new(Source::Admission)),
             breakers: Arc::default(),
+            stored_steps: Arc::default(),
             blocks: Arc::default(),
             leader_view: Arc::default(),
             history: Arc::default(),
             started: Time::now(),
             kinds: Arc::default(),
-            unsaved: Arc::default(),
             budget: SharedBudget::default(),
             dry_run_budget: SharedBudget::default(),
             is_validating_only,
+            shutdown: Shutdown::default(),
         };
         (parts, queued)
     }
@@ -87,14 +89,10 @@ impl LocalParts {
             dry_run_guards: Guards::new(self.dry_run_budget.clone(), self.breakers.clone()),
             breakers: self.breakers.clone(),
             lookups,
-            observer: Observer::new(
-                self.detector.clone(),
-                self.recorder.clone(),
-                self.unsaved.clone(),
-                discovery,
-            ),
+            observer: Observer::new(self.detector.clone(), self.recorder.clone(), discovery),
             recorder: self.recorder.clone(),
             is_validating_only: self.is_validating_only,
+            leaving: self.shutdown.leaving.clone(),
         }
     }
 }

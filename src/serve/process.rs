@@ -22,8 +22,8 @@ use crate::controllers::records::{LoopRecord, RecordKeeper};
 use crate::controllers::{Announcer, LocalCertificate};
 use crate::k8s::client_for_serve;
 use crate::tls::{CertificateFiles, Tls};
-use crate::util::Span;
-use crate::webhook::{Admission, Shutdown, accept_connections};
+use crate::util::{Span, share_digest_key};
+use crate::webhook::{Admission, accept_connections};
 
 /// Serves until SIGTERM or SIGINT. The benchmark passes other `routes` than the webhook's.
 pub async fn serve_until_signalled(
@@ -35,7 +35,8 @@ pub async fn serve_until_signalled(
     let config = watch::Sender::new(Arc::new(config));
     let (local, events) = LocalParts::new(config.subscribe(), options.is_validating_only);
     let metrics = &local.recorder.metrics;
-    let tls = Arc::new(Tls::new(metrics.clone()));
+    // The pods must agree on keyed digests, and the private key is the one secret that they all have.
+    let tls = Arc::new(Tls::new(metrics.clone(), share_digest_key));
     let mut certificate_files =
         CertificateFiles::new(options.identity_files.clone(), options.client_ca.clone());
     certificate_files.reload(&tls)?;
@@ -67,11 +68,16 @@ pub async fn serve_until_signalled(
         events: local.recorder.events.clone(),
         peers: wiring.as_ref().map(|wiring| wiring.start_up.peers.clone()),
     });
-    jobs.others.start(BreakerKeeper {
-        source: local.status_source(),
-        recorder: local.recorder.clone(),
-        cluster: (wiring.as_ref()).map(|wiring| wiring.breaker_publisher(options)),
-    });
+    // With no cluster there is no watch, and so no breaker.
+    if let Some(wiring) = &wiring {
+        jobs.others.start(BreakerKeeper {
+            source: local.status_source(),
+            recorder: local.recorder.clone(),
+            stored_steps: local.stored_steps.clone(),
+            is_validating_only: options.is_validating_only,
+            publisher: wiring.breaker_publisher(options),
+        });
+    }
     jobs.membership.start(RecordKeeper::new(
         LoopRecord::new(local.history.clone(), local.recorder.events.clone()),
         local.status_source(),
@@ -89,7 +95,7 @@ pub async fn serve_until_signalled(
         metrics: metrics.clone(),
     });
 
-    let shutdown = Shutdown::default();
+    let shutdown = local.shutdown.clone();
     let listen = webhook_listener.local_addr()?;
     let admin_listen = admin_listener.local_addr()?;
     let start_up = wiring.as_ref().map(|wiring| wiring.start_up.clone());
@@ -168,8 +174,7 @@ fn start_without_cluster(
     tls: &Arc<Tls>,
     jobs: &mut Supervisor,
 ) -> anyhow::Result<()> {
-    let off =
-        "held rollouts (429 instead), VPA rules, orphans, namespace labels, CRD schemas, Events";
+    let off = "breakers, held rollouts (429 instead), VPA rules, orphans, namespace labels, CRD schemas, Events";
     tracing::warn!(
         off,
         "there is no cluster, so some features are off; pass --kubeconfig to have them"

@@ -15,9 +15,9 @@ use crate::controllers::breakers::{BreakerPublisher, BreakerWebhook};
 use crate::controllers::records::{DryRunRecord, RecordKeeper, RecordStore};
 use crate::controllers::sweeper::Sweeper;
 use crate::controllers::{
-    BlockLister, BudgetKeeper, Elector, Endpoint, EventSender, Heartbeat, Installer, KindTracker,
-    Leadership, LeaseCollector, LoopWatcher, PodIdentity, Releaser, Respeller, Saver,
-    ViolationCounter,
+    BlockLister, BudgetKeeper, Elector, Endpoint, EventSender, Heartbeat, HeldKindsKeeper,
+    Installer, KindTracker, Leadership, LeaseCollector, LoopWatcher, PodIdentity, Releaser,
+    Respeller, ViolationCounter,
 };
 use crate::k8s::{ApiServer, Claims, Discovery, Leases, Namespaces, Parents, Peers, Schemas};
 use crate::telemetry::QueuedEvent;
@@ -102,6 +102,7 @@ impl<'a> Wiring<'a> {
             leases: self.leases.clone(),
             config: self.local.config.clone(),
             kinds: self.local.kinds.clone(),
+            namespaces: self.start_up.namespaces.clone(),
             recorder: self.local.recorder.clone(),
             tls,
             own_certificate: options.own_certificate(),
@@ -170,17 +171,12 @@ impl<'a> Wiring<'a> {
             discovery: self.discovery.clone(),
             schemas: self.schemas.clone(),
             kinds: self.local.kinds.clone(),
+            peers: self.start_up.peers.clone(),
         });
         jobs.others.start(EventSender {
             api: api.clone(),
             queued,
             identity: self.identity.name.clone(),
-        });
-        jobs.others.start(Saver {
-            api: api.clone(),
-            discovery: self.discovery.clone(),
-            config: self.local.config.clone(),
-            unsaved: self.local.unsaved.clone(),
         });
         jobs.membership.start(Heartbeat {
             leases: self.leases.clone(),
@@ -204,6 +200,15 @@ impl<'a> Wiring<'a> {
         // Before the pod is ready, so that it never spends more than its share.
         keeper.share();
         jobs.start(keeper);
+        jobs.start(HeldKindsKeeper {
+            leases: self.leases.clone(),
+            identity: self.identity.clone(),
+            config: local.config.clone(),
+            discovery: self.discovery.clone(),
+            kinds: local.kinds.clone(),
+            peers: self.start_up.peers.clone(),
+            leadership: self.leadership.clone(),
+        });
         jobs.start(Releaser {
             api: self.leases.server.clone(),
             discovery: self.discovery.clone(),
@@ -243,6 +248,7 @@ impl<'a> Wiring<'a> {
             peers: self.start_up.peers.clone(),
             namespaces: self.start_up.namespaces.clone(),
             view: local.leader_view.clone(),
+            stored_steps: local.stored_steps.clone(),
         });
         jobs.start(BlockLister {
             client: self.leases.server.client.clone(),

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::detect::{
     Effect, FieldChange, FieldChanges, Observation, Update, Versions, changes_between, is_own_key,
 };
-use crate::guards::rollouts::{RolloutState, TriggerChange};
+use crate::guards::rollouts::{RolloutState, TriggerChange, is_dropped};
 use crate::json::Change;
 use crate::model::{ObjectId, Operation, ROLLOUT_STATE, Write, managed_fields};
 use crate::util::Time;
@@ -27,8 +27,6 @@ pub struct ReviewedWrite<'a> {
     /// The write's own, except for `scale`, where it is the workload's.
     pub object: ObjectId<'a>,
     pub fate: Fate,
-    /// The trigger changes that were held with nothing stored.
-    pub unsaved: &'a [TriggerChange],
     pub time: Time,
 }
 
@@ -57,19 +55,27 @@ impl<'a> ReviewedWrite<'a> {
         }
 
         let mut differences = changes_between(&write.old, &write.new);
-        if differences.is_empty() && self.unsaved.is_empty() {
+        if differences.is_empty() && is_dropped(write) {
+            return deliver(named.unwrap_or(""), Effect::Stopped { is_status: false });
+        }
+        if differences.is_empty() {
             return deliver(named.unwrap_or(""), Effect::NoOp);
         }
         let held = held_in_state(write, &differences);
         differences.retain(|change| !is_own_key(&change.path));
         let manager = self.manager(&differences);
         let mut changes = FieldChanges::new(differences, &write.old, &write.new, &config.loops);
-        if self.fate == Fate::Throttled {
+        changes.add(
+            held.iter()
+                .map(|held| FieldChange::held(held.field.clone(), &held.from, &held.to)),
+        );
+        let is_past_limit = held
+            .iter()
+            .any(|held| !held.is_configured(&config.rollouts));
+        if self.fate == Fate::Throttled || is_past_limit {
             return deliver(&manager, Effect::Throttled(changes));
         }
 
-        let held = held.iter().chain(self.unsaved);
-        changes.add(held.map(|held| FieldChange::held(held.field.clone(), &held.from, &held.to)));
         let update = Update {
             subresource: &write.subresource,
             versions: Versions::of(&write.old),

@@ -42,7 +42,6 @@ impl Watcher {
             write,
             fate: Fate::Admitted,
             object: write.id(),
-            unsaved: &[],
             time,
         };
         admitted.observe(&self.config, |observation| {

@@ -6,7 +6,7 @@ mod simulation;
 mod values;
 mod workload;
 
-pub use breaker_rig::{BreakerRig, storm};
+pub use breaker_rig::{BreakerRig, Routing, Success, Wakes};
 pub use rig::{Answer, Rig, actions};
 pub use simulation::{Simulation, Who};
 pub use values::{START, config, document, merged, object, review, seeded};

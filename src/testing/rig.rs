@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::values::{START, config, document, merged, review};
 use crate::config::{Config, Kind};
-use crate::guards::rollouts::{TEMPLATE_CHURN, Unsaved};
+use crate::guards::rollouts::TEMPLATE_CHURN;
 use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
 use crate::json::same;
 use crate::model::{Finding, Mode, Phase, Write};
@@ -15,12 +15,12 @@ use crate::webhook::{Judged, Verdict, stage_of};
 pub struct Rig {
     pub config: Config,
     pub guards: Guards,
-    pub unsaved: Unsaved,
     pub now: Time,
     pub stored: Value,
     /// Overrides for each request.
     pub request: Value,
-    pub can_release: bool,
+    pub has_cluster: bool,
+    pub is_kind_watched: bool,
     pub was_seen_looping: bool,
     pub is_validating_only: bool,
 }
@@ -37,11 +37,11 @@ impl Rig {
         Rig {
             config: config(config_text),
             guards: Guards::default(),
-            unsaved: Unsaved::default(),
             now: START,
             stored,
             request: json!({}),
-            can_release: true,
+            has_cluster: true,
+            is_kind_watched: true,
             was_seen_looping: false,
             is_validating_only: false,
         }
@@ -67,9 +67,9 @@ impl Rig {
             is_exempt: false,
             cluster: ClusterFacts {
                 schema: None,
-                can_release: self.can_release && !self.is_validating_only,
+                has_releaser: self.has_cluster && !self.is_validating_only,
+                is_kind_watched: self.is_kind_watched,
                 was_seen_looping: self.was_seen_looping,
-                is_validating_only: self.is_validating_only,
             },
             now: self.now,
         };
@@ -123,9 +123,6 @@ impl Rig {
     }
 
     fn store(&mut self, mut new: Value) {
-        let review = review(&self.stored, &new, &self.request);
-        self.unsaved
-            .record(&Write::from_review(review.root()).unwrap(), self.now);
         // The API server never stores it.
         new["metadata"].as_object_mut().unwrap().remove("selfLink");
         if !same(document(&new).root(), document(&self.stored).root()) {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::values::{START, config, document, merged, review};
 use crate::config::Config;
 use crate::detect::{Detector, Loop, Source, changes_between, group_loops, merge_loops};
+use crate::guards::breakers::StoredSteps;
 use crate::json::Step;
 use crate::k8s::WatchEvent;
 use crate::model::{Object, ObjectRef, Write, group_of};
@@ -27,6 +28,7 @@ pub struct Simulation {
     /// Reviews go to each in turn.
     pub pods: Vec<Detector>,
     pub tracker: Tracker,
+    pub stored_steps: StoredSteps,
     /// The objects with a full watch.
     pub inspected: BTreeSet<u64>,
     stored: BTreeMap<u64, Value>,
@@ -69,6 +71,7 @@ impl Simulation {
             now: START,
             pods: vec![Detector::new(Source::Admission)],
             tracker: Tracker::new(START),
+            stored_steps: StoredSteps::default(),
             inspected: BTreeSet::new(),
             stored: BTreeMap::new(),
             versions: 0,
@@ -82,7 +85,10 @@ impl Simulation {
     }
 
     pub fn wait(&mut self, millis: u32) {
-        let until = self.now + Span::millis(millis);
+        self.wait_until(self.now + Span::millis(millis));
+    }
+
+    pub fn wait_until(&mut self, until: Time) {
         while self.next_turns <= until {
             self.now = self.next_turns;
             self.next_turns = self.now + BETWEEN_TURNS;
@@ -132,17 +138,23 @@ impl Simulation {
 
     pub fn patch_at(&mut self, who: Who, subresource: &str, object: &Value, patch: Value) {
         let old = self.get(object).clone();
-        let mut new = merged(&old, patch);
+        let new = merged(&old, patch);
         if new == old {
             return self.review(who, subresource, &old, &new, Fate::Admitted);
         }
+        let new = self.as_reviewed(who, subresource, &old, new);
+        self.review(who, subresource, &old, &new, Fate::Admitted);
+        self.store("MODIFIED", new);
+    }
+
+    /// With the generation and the `managedFields` that the API server gives it.
+    pub fn as_reviewed(&self, who: Who, subresource: &str, old: &Value, mut new: Value) -> Value {
         if new["spec"] != old["spec"] {
             new["metadata"]["generation"] =
                 json!(old["metadata"]["generation"].as_i64().unwrap() + 1);
         }
-        self.move_ownership(who, subresource, &old, &mut new);
-        self.review(who, subresource, &old, &new, Fate::Admitted);
-        self.store("MODIFIED", new);
+        self.move_ownership(who, subresource, old, &mut new);
+        new
     }
 
     /// A write that reaches the webhook, and is not stored.
@@ -198,7 +210,6 @@ impl Simulation {
             write: &write,
             object: write.id(),
             fate,
-            unsaved: &[],
             time: self.now,
         };
         self.reviews += 1;
@@ -208,7 +219,7 @@ impl Simulation {
         });
     }
 
-    fn store(&mut self, event_type: &str, mut object: Value) {
+    pub fn store(&mut self, event_type: &str, mut object: Value) {
         self.versions += 1;
         object["metadata"]["resourceVersion"] = self.versions.to_string().into();
         let resource = resource_of(&object);
@@ -223,7 +234,9 @@ impl Simulation {
         if self.inspected.contains(&key) {
             let whole = event(event_type, &object);
             self.tracker
-                .compare(&resource, whole, &self.config, self.now, |_| {});
+                .compare(&resource, whole, &self.config, self.now, |write| {
+                    write.add_to(&mut self.stored_steps, &self.config)
+                });
         }
         self.stored.insert(key, object);
     }

@@ -77,19 +77,6 @@ impl Rig {
         self.request = request;
     }
 
-    /// What the saver does.
-    pub fn save_if_due(&mut self) {
-        for (workload, values) in self.unsaved.take_due(usize::MAX, self.now) {
-            let stored = document(&self.stored);
-            if let Some(edit) =
-                values.save(&Object::new(stored.root()), &self.config.rollouts, self.now)
-            {
-                self.put_own(self.edited(&[edit]));
-            }
-            self.unsaved.finish(&workload, &values, true, self.now);
-        }
-    }
-
     /// The object that the releaser would send now, if anything is due.
     pub fn due_release(&self) -> Option<Value> {
         let state = self.state()?;
@@ -107,7 +94,6 @@ impl Rig {
 
     /// Returns whether anything was due.
     pub fn release_if_due(&mut self) -> bool {
-        self.save_if_due();
         let Some(released) = self.due_release() else {
             return false;
         };
@@ -117,9 +103,7 @@ impl Rig {
 
     /// The live hash after the longest wait.
     pub fn lands(&mut self) -> Value {
-        self.wait(1);
-        self.save_if_due();
-        self.wait(300);
+        self.wait(301);
         self.release_if_due();
         self.live_hash().clone()
     }

@@ -25,13 +25,16 @@ struct Loaded {
 
 pub struct Tls {
     metrics: Arc<Metrics>,
+    on_new_key: fn(&str),
     loaded: RwLock<Loaded>,
 }
 
 impl Tls {
-    pub fn new(metrics: Arc<Metrics>) -> Self {
+    /// `on_new_key` is given each private key that is served, in PEM.
+    pub fn new(metrics: Arc<Metrics>, on_new_key: fn(&str)) -> Self {
         Tls {
             metrics,
+            on_new_key,
             loaded: RwLock::default(),
         }
     }
@@ -60,6 +63,7 @@ impl Tls {
             "the certificate expired at {expires}"
         );
         loaded.acceptor = Some(acceptor(&identity, loaded.client_ca.as_deref())?);
+        (self.on_new_key)(&identity.key);
         loaded.identity = Some(identity);
         self.metrics.certificate_expiry.set(expires.as_secs());
         tracing::info!(%expires, "loaded the serving certificate");

@@ -9,7 +9,7 @@ mod time;
 mod token_bucket;
 
 pub use bounded_map::BoundedMap;
-pub use digest::{digest, stable_digest};
+pub use digest::{digest, keyed_digest, share_digest_key, stable_digest};
 pub use file_watcher::FileWatcher;
 pub use rate::Rate;
 pub use text::{count, list, printable, shell_word, table, thousands};

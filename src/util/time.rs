@@ -32,6 +32,10 @@ impl Time {
         Time(self.0.saturating_sub(span.0))
     }
 
+    pub fn distance_to(self, other: Time) -> Span {
+        self.max(other) - self.min(other)
+    }
+
     pub fn as_secs(self) -> i64 {
         self.0 / 1000
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::observer::Observer;
@@ -36,6 +37,8 @@ pub struct Admission {
     pub recorder: Recorder,
     /// `/mutate` is not registered.
     pub is_validating_only: bool,
+    /// From then on no write waits.
+    pub leaving: CancellationToken,
 }
 
 /// One call, and what is known of it before the guards run.
@@ -226,13 +229,11 @@ impl Admission {
             &self.dry_run_guards
         };
         let mut schema = None;
-        let mut cluster = ClusterFacts {
-            is_validating_only: self.is_validating_only,
-            ..ClusterFacts::default()
-        };
+        let mut cluster = ClusterFacts::default();
         if let Some(lookups) = &self.lookups {
             schema = lookups.schema(write, kind, deadline).await;
-            cluster.can_release = !self.is_validating_only && lookups.kinds.can_release(kind);
+            cluster.has_releaser = !self.is_validating_only;
+            cluster.is_kind_watched = lookups.kinds.can_release(kind);
             cluster.was_seen_looping =
                 is_respelling(write) || lookups.peers.leases.read().stays_respelled(&write.old);
         }
@@ -288,10 +289,7 @@ fn fate_of(write: &Write, phase: Phase, response: &Response) -> Option<Fate> {
     let is_update = write.operation == Operation::Update;
     match (&response.denial, phase) {
         _ if write.is_dry_run => None,
-        (Some(denial), _) if matches!(denial.retry, Retry::After(_)) && is_update => {
-            Some(Fate::Throttled)
-        }
-        // A breaker counts what it refuses by itself.
+        (Some(denial), _) if denial.retry != Retry::Never && is_update => Some(Fate::Throttled),
         (Some(_), _) => None,
         (None, Phase::Validate) => Some(Fate::Admitted),
         (None, Phase::Mutate) => write.is_behind().then_some(Fate::Stale),
@@ -314,7 +312,7 @@ fn guarded_kind<'a>(review: &Review<'a>) -> Option<&'a Kind> {
         "scale" => review.has_breaker,
         _ => false,
     };
-    if !is_guarded_part || write.is_deleting() {
+    if !is_guarded_part || (write.is_deleting() && !review.has_breaker) {
         tracing::debug!("only observed: it writes a subresource, or the object is being deleted");
         return None;
     }

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::detect::{Detector, Effect, UidCheck};
-use crate::guards::rollouts::Unsaved;
 use crate::json::Node;
 use crate::k8s::{ABSENT_LASTS, Discovery};
 use crate::model::{ObjectId, ObjectRef, Write};
@@ -20,7 +18,6 @@ const CONCURRENT_UID_CHECKS: usize = 4;
 pub struct Observer {
     detector: Arc<Detector>,
     recorder: Recorder,
-    unsaved: Arc<Mutex<Unsaved>>,
     /// `None` with no cluster.
     discovery: Option<Arc<Discovery>>,
     uid_checks: Arc<Semaphore>,
@@ -30,13 +27,11 @@ impl Observer {
     pub fn new(
         detector: Arc<Detector>,
         recorder: Recorder,
-        unsaved: Arc<Mutex<Unsaved>>,
         discovery: Option<Arc<Discovery>>,
     ) -> Self {
         Observer {
             detector,
             recorder,
-            unsaved,
             discovery,
             uid_checks: Arc::new(Semaphore::new(CONCURRENT_UID_CHECKS)),
         }
@@ -60,20 +55,15 @@ impl Observer {
                 ..object
             };
         }
-        let mut unsaved = Vec::new();
-        if fate == Fate::Admitted && write.new.self_link.exists() {
-            unsaved = self.unsaved.lock().record(write, time);
-        }
         let uid_check = ReviewedWrite {
             write,
             object,
             fate,
-            unsaved: &unsaved,
             time,
         }
         .observe(config, |observation| {
             if matches!(observation.effect, Effect::NoOp) {
-                // What the breaker has absorbed arrives here as a no-op, and is counted already.
+                // What the breaker has skipped arrives here as a no-op, and is counted already.
                 if is_slowed {
                     return None;
                 }

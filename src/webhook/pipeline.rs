@@ -38,10 +38,11 @@ impl Judged {
             .kind
             .template()
             .is_some_and(|template| is_own_write(write, template));
+        let is_ordinary =
+            write.subresource.is_empty() && !write.is_deleting() && !context.is_exempt && !is_own;
         let has_a_say = |guard: &&dyn Guard| {
-            let is_its_part = write.subresource.is_empty() || guard.sees_subresources();
-            let applies = || guard.rules().iter().any(|rule| context.applies(*rule));
-            guard.sees_every_write() || (is_its_part && !context.is_exempt && !is_own && applies())
+            let mut rules = guard.rules().iter();
+            guard.sees_every_write() || (is_ordinary && rules.any(|rule| context.applies(*rule)))
         };
         let mut judged = Judged::default();
         for guard in guards.iter().filter(has_a_say) {
@@ -51,10 +52,8 @@ impl Judged {
         // The API server worked out `managedFields` before it called, for the write as it was sent.
         let is_absorbed = (judged.findings.iter()).any(|finding| finding.action == Action::Absorb);
         let owners = match &judged.draft {
-            _ if is_absorbed => {
-                let path = Path::of(&["metadata", "managedFields"]);
-                vec![Edit::copy(path, write.old.managed_fields)]
-            }
+            // A skipped write has all of its `metadata` back.
+            _ if is_absorbed => Vec::new(),
             _ if is_own && context.stage == Stage::Mutate => own_write_owners(write),
             Some(draft) if write.old.exists() => {
                 after_edits(&write.old, &write.new, &Object::new(draft.root()))

@@ -21,8 +21,6 @@ const LONGEST_RETRY: Span = Span::secs(5);
 pub enum Retry {
     /// 429. The client waits, and sends the same body again.
     After(Span),
-    /// 429, which the client returns to its caller at once.
-    WithBackoff,
     /// 403.
     #[default]
     Never,
@@ -41,6 +39,8 @@ pub struct Response {
     pub patch: Vec<String>,
     pub warnings: Vec<String>,
     pub audit: BTreeMap<&'static str, String>,
+    /// How long to wait before it is sent.
+    pub delay: Span,
 }
 
 impl Response {
@@ -85,9 +85,6 @@ impl Denial {
         let status = match self.retry {
             Retry::Never => {
                 json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": message})
-            }
-            Retry::WithBackoff => {
-                json!({"status": "Failure", "code": 429, "reason": "TooManyRequests", "message": message})
             }
             Retry::After(wait) => {
                 let seconds = wait

@@ -84,7 +84,16 @@ impl Webhook {
             .recorder
             .metrics
             .review(phase, response.result(), started.elapsed());
-        Ok(response.to_review(&write.request_uid))
+        let answer = response.to_review(&write.request_uid);
+        if response.delay > Span::ZERO {
+            // A write that waits must not use up the allowance for bodies.
+            drop(write);
+            drop(review);
+            drop(body);
+            let due = deadline.min(Instant::now() + response.delay.into());
+            let _ = tokio::time::timeout_at(due, self.admission.leaving.cancelled()).await;
+        }
+        Ok(answer)
     }
 }
 

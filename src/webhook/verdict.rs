@@ -76,6 +76,9 @@ fn answer(write: &Write, findings: &[Finding], enforces: bool) -> Response {
     let subject = write.describe();
     for finding in findings {
         let message = message(&subject, finding, enforces);
+        if enforces && let Action::Slow(wait) = finding.action {
+            response.delay = wait;
+        }
         if enforces && finding.action.refuses() {
             response
                 .denial
@@ -97,7 +100,6 @@ fn answer(write: &Write, findings: &[Finding], enforces: bool) -> Response {
 fn retry_for(refusals: &[Finding]) -> Retry {
     let retry = |finding: &Finding| match finding.action {
         Action::Throttle(wait) => Retry::After(wait),
-        Action::Slow => Retry::WithBackoff,
         _ => Retry::Never,
     };
     // Waiting is of no use if anything else is wrong too.
@@ -133,15 +135,16 @@ fn message(subject: &str, finding: &Finding, enforces: bool) -> String {
         Action::Hold => ("; holding the change", "; would hold the change"),
         Action::Learn => ("", "; would guard it"),
         Action::Deny => ("", "; would deny the write"),
-        Action::Throttle(_) | Action::Slow => ("", "; would answer 429"),
+        Action::Throttle(_) => ("", "; would answer 429"),
+        Action::Slow(_) => ("; made the write wait", "; would make the write wait"),
         Action::Absorb => ("; kept what is stored", "; would keep what is stored"),
-        Action::Warn | Action::Release | Action::Undecided(_) => ("", ""),
+        Action::Warn | Action::NotHeld | Action::Release | Action::Undecided(_) => ("", ""),
     };
     let mode = if enforces { "" } else { " (dry-run)" };
     let verb = if enforces { done } else { would };
     // Advice on what comes next would mislead where nothing was done.
     let advice = match finding.action {
-        Action::Hold | Action::Learn | Action::Slow | Action::Absorb if !enforces => {
+        Action::Hold | Action::Learn | Action::Slow(_) | Action::Absorb if !enforces => {
             "Nothing was changed."
         }
         _ => &finding.advice,

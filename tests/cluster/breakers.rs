@@ -107,8 +107,11 @@ async fn every_sort_of_storm_is_slowed_with_no_config_and_people_can_see_it() {
         versions_during(&plane.api, &objects, started, 15..25),
         count
     );
-    assert!(stored.iter().all(|versions| *versions <= 4), "{stored:?}");
-    assert!(stored[5] > 0, "a contested value is never frozen");
+    // Noise ends, a learned key is kept, and the rest is paced.
+    let expected = [0..=0, 0..=0, 0..=0, 4..=13, 0..=0, 4..=13, 4..=13, 0..=0];
+    for (versions, expected) in stored.iter().zip(expected) {
+        assert!(expected.contains(versions), "{stored:?}");
+    }
     assert_eq!(
         breakers_in(&guard, "open").await,
         [
@@ -136,30 +139,20 @@ async fn every_sort_of_storm_is_slowed_with_no_config_and_people_can_see_it() {
     );
     assert_eq!(plane.api.events("BreakerOpened").await.len(), 8);
     assert_eq!(guard.metric("breakers", &[r#"state="open""#]).await, 8.0);
-    assert!(guard.metric("actions_total", &["breaker", "absorb"]).await >= 5.0);
+    assert!(guard.metric("actions_total", &["breaker", "absorb"]).await >= 4.0);
 
     let view = plane.churnguard("top -o json").ok().json();
     let fight = find_loop(&view, "fight", "fight").unwrap();
     assert_eq!(fight["actions"], json!(["slow"]));
-    assert!(
-        fight["storedPerMinute"].as_f64() < fight["writesPerMinute"].as_f64(),
-        "{fight}"
-    );
+    let stored_per_minute = fight["storedPerMinute"].as_f64().unwrap();
+    assert!((30.0..80.0).contains(&stored_per_minute), "{fight}");
     let text = plane.churnguard("top").ok().out;
     for words in ["Breakers:", "armed for 60m", " sent, "] {
         assert!(text.contains(words), "{words}:\n{text}");
     }
     drop(running);
-    for (index, pointer) in [(6, "/spec/extra"), (7, "/metadata/annotations/owner")] {
-        assert!(
-            plane
-                .api
-                .get(&objects[index])
-                .await
-                .pointer(pointer)
-                .is_some()
-        );
-    }
+    let stripped = plane.api.get(&objects[7]).await;
+    assert_eq!(stripped["metadata"]["annotations"]["owner"], "agent");
     for object in &objects[..7] {
         assert_eq!(
             plane.api.get(object).await["metadata"]["annotations"],
@@ -167,23 +160,9 @@ async fn every_sort_of_storm_is_slowed_with_no_config_and_people_can_see_it() {
         );
     }
 
-    let failure = |turn: u64| json!({"status": ready("False", json!({"message": turn.to_string(), "lastUpdateTime": now()}))});
-    operator
-        .patch_at(&objects[1], "/status", failure(0))
+    fight_until_paced(&plane, &objects[5])
         .await
-        .ok();
-    let before = plane.api.get(&objects[1]).await;
-    let absorbed = operator.patch_at(&objects[1], "/status", failure(1)).await;
-    assert_eq!(absorbed.warned("kept what is stored"), before);
-    let recovery = json!({"status": ready("True", json!({"message": "ok"}))});
-    let recovered = operator
-        .patch_at(&objects[1], "/status", recovery.clone())
-        .await;
-    assert_eq!(recovered.quiet()["status"], recovery["status"]);
-
-    let refused = fight_until_refused(&plane, &objects[5]).await;
-    refused.refused(429, "in a loop with ");
-    assert_eq!(refused.retry_after, None);
+        .warned("in a loop with ");
     guard.process.kill();
     assert!(own_webhook(&plane).await.is_some());
     for turn in 0..4 {
@@ -201,16 +180,16 @@ async fn take_turn(plane: &ControlPlane, object: &Value, turn: u64) -> Reply {
     plane.user(user, manager).patch(object, patch).await
 }
 
-async fn fight_until_refused(plane: &ControlPlane, object: &Value) -> Reply {
+async fn fight_until_paced(plane: &ControlPlane, object: &Value) -> Reply {
     let mut ticks = every(100);
     for turn in 0..600 {
         ticks.tick().await;
         let reply = take_turn(plane, object, turn).await;
-        if reply.code != 200 {
+        if !reply.warnings.is_empty() {
             return reply;
         }
     }
-    panic!("no write was refused");
+    panic!("no write waited");
 }
 
 /// A full list of idle breakers, as an earlier leader left it. The first has had its hour.
@@ -299,13 +278,13 @@ async fn breakers_are_bounded_outlive_their_leader_and_go_with_the_registration(
         versions_during(&plane.api, &objects, Instant::now(), 0..10),
         stop
     );
-    // The pod that is left may first have to learn the writers.
-    assert!(stored.iter().all(|versions| *versions <= 12), "{stored:?}");
+    // The pod that is left may first have to learn the writers. Unpaced, the fight stores 150.
+    assert!(stored.iter().all(|versions| *versions <= 40), "{stored:?}");
     assert_eq!(guards[0].metric("leader", &[]).await, 1.0);
     assert_eq!(guards[0].logs("opened a breaker").len(), 0);
-    fight_until_refused(&plane, &fought[0])
+    fight_until_paced(&plane, &fought[0])
         .await
-        .refused(429, "[breaker]");
+        .warned("[breaker]");
 
     plane
         .kubectl("-n shop label widget fight churnguard.dev/mode=off", "")
@@ -376,16 +355,18 @@ async fn fight_over_scale_spares_kubectl(
     scalers: [(Api, &str); 2],
 ) {
     let mut turn = 0;
-    until("a write to scale is refused", async || {
+    until("a write to scale waits", async || {
         turn += 1;
         let (api, url) = &scalers[turn % 2];
         let replicas = json!({"spec": {"replicas": 2 + turn % 2}});
-        api.patch_at(workload, url, replicas).await.code == 429
+        let reply = api.patch_at(workload, url, replicas).await;
+        reply.ok();
+        reply.warnings.concat().contains("made the write wait")
     })
     .await;
     for replicas in [2, 3, 2, 3, 2, 3, 2, 3] {
         let scale = format!("-n shop scale deployment scale --replicas {replicas}");
-        plane.kubectl(&scale, "").ok();
+        assert_eq!(plane.kubectl(&scale, "").ok().err, "");
     }
 }
 
@@ -413,13 +394,23 @@ async fn a_validating_only_install_slows_status_and_scale_and_patches_nothing() 
     fight_over_scale_spares_kubectl(&plane, &objects[1], scalers).await;
     until_open(&guard, "status").await;
     until_open(&guard, "scale").await;
-    assert_eq!(
-        guard.status().await["breakers"].as_array().unwrap().len(),
-        2
-    );
+    until_open(&guard, "unlisted").await;
     assert_eq!(
         guard.metric_if_any("actions_total", &["absorb"]).await,
         None
     );
-    assert_eq!(registrations(&plane).await.len(), 1);
+    let mutating = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    assert_eq!(plane.api.list(mutating).await, [] as [Value; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn with_watching_off_a_configured_kind_still_gets_a_breaker() {
+    let plane = ControlPlane::start().await;
+    let values =
+        "config: {watch: {enabled: false}, resources: [{group: example.com, kind: Widget}]}";
+    let guard = Install::chart(&plane, values).await.run(&plane).await;
+    let listed = plane.api.create(&widget("listed")).await.ok();
+    let _fight = spec_fight(&plane, &listed, 50).await;
+    until_open(&guard, "listed").await;
+    assert_eq!(guard.status().await["watching"], Value::Null);
 }

@@ -1,7 +1,12 @@
 //! A held restart lands, whatever its writer, other webhooks and the API server do.
 
-use crate::harness::incidents::{Controller, set_hash, set_reloader_env};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::harness::incidents::{set_hash, set_reloader_env};
+use crate::harness::install::Install;
 use crate::harness::other_webhook::OtherWebhook;
+use crate::harness::storms::{Reconciler, versions_during};
 use crate::harness::*;
 use crate::rollouts::holding;
 
@@ -86,34 +91,155 @@ async fn a_hold_ends_when_waves_own_webhook_resets_the_release() {
     }
 }
 
-#[tokio::test]
-async fn a_writer_that_each_hold_wakes_gets_few_versions_and_its_last_value() {
-    let plane = ControlPlane::start().await;
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_writer_that_each_hold_wakes_stops_and_any_other_lands_its_last_value() {
+    let plane = ControlPlane::start().await.with_controllers().await;
     let _guard = Guard::register(&plane, SLOW, &[]).await;
-    let web = plane.api.create(&deployment("web")).await.ok();
-    let sent = std::sync::atomic::AtomicUsize::new(0);
-    let started = std::time::Instant::now();
+    let woken = [plane.api.create(&deployment("woken")).await.ok()];
+    let sent = AtomicUsize::new(0);
     let wave = plane.user("operator", "wave");
-    let looping = Controller::start(wave.clone(), &web, move |web| {
-        set_hash(web, sent.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+    let new_hash = move |web: &mut Value| set_hash(web, sent.fetch_add(1, Relaxed));
+    let _looping = Reconciler::start(wave.clone(), &woken[0], 10, new_hash).await;
+    until("it has come to rest", async || {
+        versions_during(&plane.api, &woken, Instant::now(), 0..2).await == [0]
     })
     .await;
-    until("it has been woken by a saved value too", async || {
-        plane.api.versions_since(&web).await >= 8
-    })
-    .await;
-    drop(looping);
-    for value in 1000..1100 {
-        assert_eq!(wave.patch(&web, hash(value)).await.code, 200);
-    }
-    let versions = plane.api.versions_since(&web).await as u64;
+    let generation = plane.api.get(&woken[0]).await["metadata"]["generation"].as_u64();
     assert!(
-        versions <= 7 + started.elapsed().as_secs(),
-        "{versions} versions in {:?}",
-        started.elapsed()
+        is_held(&plane, &woken[0]).await && generation < Some(30),
+        "{generation:?}"
     );
+
+    let web = plane.api.create(&deployment("web")).await.ok();
+    for value in 1000..1100 {
+        wave.patch(&web, hash(value)).await.ok();
+    }
     plane.churnguard("release").ok();
     assert_eq!(hash_of(&plane.api.get(&web).await), "1099");
+}
+
+#[tokio::test]
+async fn a_change_after_45_s_of_quiet_is_not_held_however_long_the_interval_has_grown() {
+    let plane = ControlPlane::start().await;
+    let ago = |secs| jiff::Timestamp::now() - jiff::SignedDuration::from_secs(secs);
+    let mut workloads = Vec::new();
+    for (name, quiet_for) in [("storm", 15), ("every-minute", 60)] {
+        let web = plane.api.create(&deployment(name)).await.ok();
+        let state = json!({
+            "v": 1, "uid": web["metadata"]["uid"], "basis": "1", "interval": "4m",
+            "restarted": ago(quiet_for), "changed": ago(quiet_for),
+        });
+        workloads.push(
+            plane
+                .api
+                .patch(&web, annotations(json!({STATE: state.to_string()})))
+                .await
+                .ok(),
+        );
+    }
+    let _guard = Guard::register(&plane, "", &[]).await;
+    let wave = plane.user("operator", "wave");
+    wave.patch(&workloads[0], hash(1)).await.warned("holding");
+    assert_eq!(
+        hash_of(&wave.patch(&workloads[1], hash(1)).await.quiet()),
+        "1"
+    );
+}
+
+#[tokio::test]
+async fn the_last_of_eight_quick_restarts_by_annotation_lands() {
+    let plane = ControlPlane::start().await.with_controllers().await;
+    let _guard = Guard::register(&plane, "rollouts: {minInterval: 5s}", &[]).await;
+    let key = "vso.secrets.hashicorp.com/restartedAt";
+    let restart =
+        |turn: u32| json!({"spec": {"template": annotations(json!({key: turn.to_string()}))}});
+    let web = plane.api.create(&deployment("web")).await.ok();
+    let synced = plane.api.create(&deployment("synced")).await.ok();
+    let mut codes = Vec::new();
+    for turn in 1..=8 {
+        plane
+            .user("operator", "vault-secrets-operator")
+            .patch(&web, restart(turn))
+            .await
+            .ok();
+        codes.push(
+            plane
+                .user("agent", "argocd-controller")
+                .patch(&synced, restart(turn))
+                .await
+                .code,
+        );
+    }
+    assert_eq!(codes, [200, 200, 200, 200, 200, 429, 429, 429]);
+    until("the last restart lands", async || {
+        plane.api.get(&web).await["spec"]["template"]["metadata"]["annotations"][key] == "8"
+    })
+    .await;
+    assert!(incidents::revisions(&plane.api, &web).await <= 7);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn top_gives_all_the_versions_that_a_held_storm_stores() {
+    let plane = ControlPlane::start().await.with_controllers().await;
+    let guard = Guard::register(&plane, &format!("{SLOW}\nloops: {{hotWrites: 8}}"), &[]).await;
+    let web = holding(&plane, "web").await;
+    let started = Instant::now();
+    let wave = plane.user("operator", "wave");
+    repeat(15, 1000, async |turn| {
+        wave.patch(&web, hash(turn + 3)).await
+    })
+    .await;
+    let found = find_loop(&guard.status().await, "web", "hot-writer").unwrap();
+    let minutes = started.elapsed().as_secs_f64() / 60.0;
+    let stored = plane.api.versions_since(&web).await as f64 / minutes;
+    let shown = found["storedPerMinute"].as_f64().unwrap();
+    assert!(
+        (shown / stored - 1.0).abs() < 0.1,
+        "{shown} against {stored}"
+    );
+}
+
+#[tokio::test]
+async fn a_held_change_lands_after_its_kind_has_left_the_config_and_the_pod_has_gone() {
+    let plane = ControlPlane::start().await;
+    let kind = "resources: [{group: example.com, kind: Widget, podTemplate: spec.template}]";
+    let guard = Install::chart(&plane, &format!("config: {{{SLOW}, {kind}}}"))
+        .await
+        .run(&plane)
+        .await;
+    let sample = merged(
+        &widget("w"),
+        json!({"spec": {"template": {"spec": {"image": "1"}}}}),
+    );
+    let wave = plane.user("operator", "wave");
+    wave.create(&sample).await.ok();
+    wave.patch(&sample, hash(1)).await.quiet();
+    wave.patch(&sample, hash(2)).await.warned("holding");
+    let noted = async || {
+        let lease =
+            "/apis/coordination.k8s.io/v1/namespaces/churnguard/leases/churnguard-held-kinds";
+        plane.api.read(lease).await.text.contains("widgets")
+    };
+    until("the kind is noted", noted).await;
+    guard.stop().await;
+
+    let install = Install::chart(
+        &plane,
+        "config: {rollouts: {minInterval: 1s, maxInterval: 1s}}",
+    )
+    .await;
+    let _guard = install.run(&plane).await;
+    until("it lands", async || {
+        hash_of(&plane.api.get(&sample).await) == "2"
+    })
+    .await;
+    until("the kind is forgotten", async || !noted().await).await;
+    Install::chart(&plane, "replicas: 2").await;
+    let role = plane
+        .api
+        .read("/apis/rbac.authorization.k8s.io/v1/clusterroles/churnguard")
+        .await;
+    assert!(!role.ok()["rules"].to_string().contains("widgets"));
 }
 
 #[tokio::test]
@@ -155,7 +281,7 @@ async fn a_release_that_hangs_delays_no_other() {
 }
 
 #[tokio::test]
-async fn a_kind_that_cannot_be_listed_gets_429_and_is_an_error_to_release() {
+async fn a_kind_that_cannot_be_listed_restarts_at_once_and_is_an_error_to_release() {
     let plane = ControlPlane::start().await;
     let sample = merged(
         &widget("w"),
@@ -197,7 +323,10 @@ async fn a_kind_that_cannot_be_listed_gets_429_and_is_an_error_to_release() {
     let wave = plane.user("operator", "wave");
     let fresh = wave.create(&in_v2(&sample)).await.ok();
     wave.patch(&fresh, hash(1)).await.ok();
-    wave.patch(&fresh, hash(2)).await.refused(429, WAVE_HASH);
+    assert_eq!(
+        hash_of(&wave.patch(&fresh, hash(2)).await.warned("cannot be held")),
+        "2"
+    );
     until("top names it", async || {
         plane.churnguard("top").out.contains("widgets.example.com")
     })

@@ -6,7 +6,6 @@ use std::io::Write as _;
 use futures::future::join_all;
 
 use crate::harness::audit::AuditLog;
-use crate::harness::breakers::until_open;
 use crate::harness::process::{Ran, Scratch, run};
 use crate::harness::storms::*;
 use crate::harness::*;
@@ -160,7 +159,7 @@ async fn names_the_loops_that_watch_names_at_each_level_and_from_untidy_files() 
     let rule = &yaml_documents(bodiless["auditRule"].as_str().unwrap())[0][0];
     assert_eq!(
         rule["resources"][1],
-        json!({"group": "example.com", "resources": ["widgets", "widgets/*"]})
+        json!({"group": "example.com", "resources": ["widgets", "widgets/scale", "widgets/status"]})
     );
 
     untidy_files_give_the_same_loops(&folder, &text);
@@ -252,7 +251,10 @@ async fn shows_when_churnguard_stepped_in() {
     let mirror = plane.api.create(&widget("mirror")).await.ok();
     let mut watch = RunningWatch::start(&plane, "widgets -o html").await;
     let _running = spec_fight(&plane, &mirror, 100).await;
-    until_open(&guard, "mirror").await;
+    until("a write has waited, and has been stored", async || {
+        guard.metric_so_far("actions_total", &["slow"]).await >= 2.0
+    })
+    .await;
     watch.until_it_says("Found a fight").await;
     let (code, page) = watch.interrupt().await;
     assert!(code == 1 && page.contains("<h1>A reconcile loop on Widget shop/mirror"));
@@ -261,10 +263,8 @@ async fn shows_when_churnguard_stepped_in() {
     let report = replay(&plane.scratch, "- -o json", &text).json();
     let fight = find_loop(&report, "mirror", "fight").unwrap();
     assert_eq!(fight["actions"], json!(["slow"]));
-    assert!(
-        fight["stoppedWrites"].as_u64() > Some(0)
-            && fight["actedAt"].as_str() > fight["since"].as_str()
-    );
+    assert_eq!(fight["stoppedWrites"], 0);
+    assert!(fight["actedAt"].as_str() > fight["since"].as_str());
     assert!(
         replay(&plane.scratch, "- -o html", &text)
             .out

@@ -64,3 +64,45 @@ async fn takes_over_the_secret_the_leases_and_a_held_rollout_of_format_1() {
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_breaker_of_format_1_is_listed_and_paces_its_loop() {
+    let plane = ControlPlane::start().await;
+    let mut lease: Value = include_str!("../data/stored-v1-breakers.json")
+        .parse()
+        .unwrap();
+    let listed = &mut lease["metadata"]["annotations"]["churnguard.dev/breakers"];
+    let mut breakers: Value = listed.as_str().unwrap().parse().unwrap();
+    breakers[0]["lastActive"] = storms::now();
+    *listed = breakers.to_string().into();
+    plane.api.create(&namespace("churnguard")).await.ok();
+    plane.api.create(&lease).await.ok();
+    let guard = Guard::register(&plane, "", &[]).await;
+    breakers::until_open(&guard, "mirror").await;
+
+    let mirror = object(
+        "v1",
+        "ConfigMap",
+        "mirror",
+        json!({"data": {"registry": "a"}}),
+    );
+    plane.api.create(&mirror).await.ok();
+    let mut turn = 0;
+    until("a write waits", async || {
+        turn += 1;
+        let writer = plane.user("operator", ["gitops", "mirror-operator"][turn % 2]);
+        let patch = json!({"data": {"registry": (turn % 2).to_string()}});
+        writer
+            .patch(&mirror, patch)
+            .await
+            .warnings
+            .concat()
+            .contains("made the write wait")
+    })
+    .await;
+    assert_eq!(
+        guard.status().await["breakers"][0]["since"],
+        breakers[0]["since"]
+    );
+    assert_eq!(guard.logs("opened a breaker").len(), 0);
+}

@@ -246,10 +246,24 @@ impl Api {
     /// Each version that is stored after that of `object`.
     pub async fn watch(&self, object: &Value) -> impl Stream<Item = Value> + Unpin + Send + use<> {
         let name = object["metadata"]["name"].as_str().unwrap();
+        self.watch_all(
+            &collection(object),
+            &format!("metadata.name={name}"),
+            object,
+        )
+        .await
+    }
+
+    /// The same for a collection, with `since` an object or a list.
+    pub async fn watch_all(
+        &self,
+        collection: &str,
+        fields: &str,
+        since: &Value,
+    ) -> impl Stream<Item = Value> + Unpin + Send + use<> {
         let url = format!(
-            "{}?watch=1&timeoutSeconds=900&fieldSelector=metadata.name={name}&resourceVersion={}",
-            collection(object),
-            version(object)
+            "{collection}?watch=1&timeoutSeconds=900&fieldSelector={fields}&resourceVersion={}",
+            version(since)
         );
         let lines = self
             .0

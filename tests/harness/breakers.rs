@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::install::registrations;
 use super::{ControlPlane, Guard, until};
 
+/// The mutating one, if there are both.
 pub async fn own_webhook(plane: &ControlPlane) -> Option<Value> {
     let mut all = registrations(plane).await.into_iter();
     all.find(|one| one["metadata"]["name"] == "churnguard-breakers")

@@ -45,6 +45,16 @@ impl Repository {
         self.write(&format!("{folder}/kustomization.yaml"), &[fields]);
     }
 
+    /// Has `shell` run before each run of the program, in the repository's folder.
+    pub fn before_each_run(&self, name: &str, shell: &str) {
+        std::fs::remove_file(self.bin.path(name)).unwrap();
+        let script = format!(
+            "#!/bin/sh\n{shell}\nexec {} \"$@\"\n",
+            program(name).display()
+        );
+        self.bin.write_script(name, &script);
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.files.path(name)).unwrap()
     }

@@ -25,14 +25,26 @@ impl Reconciler {
         millis: u64,
         reconcile: impl Fn(&mut Value) + Send + Sync + 'static,
     ) -> Self {
+        Reconciler::run(api, object, [millis, 0], reconcile).await
+    }
+
+    async fn run(
+        api: Api,
+        object: &Value,
+        [millis_to_compare, millis_to_write]: [u64; 2],
+        reconcile: impl Fn(&mut Value) + Send + Sync + 'static,
+    ) -> Self {
         let mut cached = api.get(object).await;
         let mut versions = api.watch(&cached).await.ready_chunks(1000);
         Reconciler(AbortOnDropHandle::new(tokio::spawn(async move {
             let mut failures = 0;
             loop {
-                tokio::time::sleep(Duration::from_millis(millis)).await;
+                tokio::time::sleep(Duration::from_millis(millis_to_compare)).await;
                 let mut desired = cached.clone();
                 reconcile(&mut desired);
+                if desired != cached {
+                    tokio::time::sleep(Duration::from_millis(millis_to_write)).await;
+                }
                 let mut delay = Duration::MAX;
                 if desired == cached || write(&api, &cached, &desired).await {
                     failures = 0;
@@ -47,6 +59,16 @@ impl Reconciler {
                 }
             }
         })))
+    }
+
+    /// The same, where only a reconcile that has something to write takes time.
+    pub async fn reacting(
+        api: Api,
+        object: &Value,
+        millis: u64,
+        reconcile: impl Fn(&mut Value) + Send + Sync + 'static,
+    ) -> Self {
+        Reconciler::run(api, object, [0, millis], reconcile).await
     }
 }
 

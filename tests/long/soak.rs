@@ -62,26 +62,26 @@ async fn pass_through(api: &Api, turn: usize) {
 }
 
 /// A status storm and a spec fight on a kind that is not configured, on new objects every two
-/// minutes. Returns how many writes were sent, and how many of them were stored.
+/// minutes. Returns how many versions they would store with no breaker, and how many they have.
 async fn storms_on_widgets(started: Instant, [operator, gitops]: [Api; 2]) -> (usize, usize) {
-    const TURNS_PER_OBJECT: usize = 600;
+    const MILLIS_PER_TURN: u64 = 200;
     let mut versions = HashSet::new();
-    let turns = repeat(started, 200, async |turn| {
-        let pair = |turn: usize| {
-            ["storm", "fight"].map(|name| widget(&format!("{name}-{}", turn / TURNS_PER_OBJECT)))
-        };
-        if turn % TURNS_PER_OBJECT == 0 {
-            for former in pair(turn.saturating_sub(1)) {
+    let mut last_round = None;
+    repeat(started, MILLIS_PER_TURN, async |_| {
+        let round = started.elapsed().as_secs() / 120;
+        let pair = |round: u64| ["storm", "fight"].map(|name| widget(&format!("{name}-{round}")));
+        if last_round.replace(round) != Some(round) {
+            for former in pair(round.saturating_sub(1)) {
                 gitops.delete(&former).await;
             }
-            for next in pair(turn) {
+            for next in pair(round) {
                 until("the widget is there", async || {
                     [201, 409].contains(&gitops.create(&next).await.code)
                 })
                 .await;
             }
         }
-        let [storm, fight] = pair(turn);
+        let [storm, fight] = pair(round);
         let status = json!({"status": {"lastSyncTime": storms::now()}});
         let registry = |registry| json!({"spec": {"registry": registry}});
         let replies = [
@@ -93,7 +93,8 @@ async fn storms_on_widgets(started: Instant, [operator, gitops]: [Api; 2]) -> (u
         versions.extend(accepted.map(|reply| api::version(&reply.body()).to_owned()));
     })
     .await;
-    (3 * turns, versions.len())
+    let turns = started.elapsed().as_millis() / u128::from(MILLIS_PER_TURN);
+    (3 * turns as usize, versions.len())
 }
 
 /// Every incident at once, with replicas killed at random and the API server restarted half way.
@@ -139,7 +140,7 @@ async fn every_incident_at_once_loses_nothing_and_memory_levels_off() {
         RefCell::new(Vec::new()),
     );
     let started = Instant::now();
-    let ((sent, stored), hashes, races, passed, kills, ..) = tokio::join!(
+    let ((unslowed, stored), hashes, races, passed, kills, ..) = tokio::join!(
         storms_on_widgets(started, writers),
         repeat(started, 100, async |turn| {
             until("the write is acknowledged", async || {
@@ -218,7 +219,7 @@ async fn every_incident_at_once_loses_nothing_and_memory_levels_off() {
     let mut memory = memory.into_inner();
     memory.push([&survivor.process, &watch.process].map(heap));
     let (_, watched) = watch.result().await;
-    println!("{stored} of {sent} looping writes to widgets were stored");
+    println!("Loops on widgets stored {stored} versions, and would have stored {unslowed}");
     println!(
         "{hashes} hashes, {races} races of which {} had a winner, {passed} passing objects, {kills} kills",
         races_won.get()
@@ -231,7 +232,7 @@ async fn every_incident_at_once_loses_nothing_and_memory_levels_off() {
     assert!(races_won.get() * 10 >= races * 9);
     assert!(scan["vpas"].as_u64().unwrap() * 10 >= RACES_KEPT as u64 * 9);
     assert_eq!(scan["vpas"], scan["uniqueTargets"]);
-    assert!(stored * 3 < sent);
+    assert!(stored * 3 < unslowed);
     // It was named after the API server's restart.
     assert!(
         find_loop(&watched, "fight-10", "fight").is_some(),

@@ -262,3 +262,35 @@ fn what_is_no_audit_log_is_an_error() {
         );
     }
 }
+
+#[test]
+fn advises_no_audit_rule_that_would_log_a_token_or_a_secret() {
+    let storm_on = |resource: &str| {
+        let write = |turn: usize| {
+            let bodiless = json!({
+                "level": "Metadata", "requestObject": null, "responseObject": null,
+                "objectRef": {"apiGroup": null, "resource": resource},
+                "requestURI": format!("/api/v1/namespaces/shop/{resource}/web"),
+                "requestReceivedTimestamp": format!("2027-01-15T08:00:{:02}.{}00000Z", turn / 10, turn % 10),
+            });
+            merged(&event(turn), bodiless)
+        };
+        let ran = churnguard(
+            &Scratch::new(),
+            "replay - -o json",
+            lines((0..100).map(write).collect()),
+        );
+        assert_eq!(ran.code, 1);
+        ran.json()["auditRule"].take()
+    };
+    let rule = yaml_documents(storm_on("serviceaccounts").as_str().unwrap()).remove(0);
+    assert_eq!(
+        rule[0]["resources"][0]["resources"],
+        json!([
+            "serviceaccounts",
+            "serviceaccounts/scale",
+            "serviceaccounts/status"
+        ])
+    );
+    assert_eq!(storm_on("secrets"), Value::Null);
+}

@@ -198,10 +198,20 @@ fn fix_keeps_no_edit_that_changes_anything_else() {
     repository.files.write("db/Chart.yaml", CHART);
     repository.files.write("db/values.yaml", values);
     repository.files.write("db/templates/keeper.yaml", template);
+    repository.before_each_run(
+        "helm",
+        "read -r heap <db/values.yaml; echo \"$heap\" >>seen.log",
+    );
     let ran = repository.check(". --fix").ok();
     assert_eq!(
         repository.read("db/values.yaml"),
         values.replacen("2048Mi", "2Gi", 1)
+    );
+    // So Ctrl-C at no moment leaves an edit that would have been taken back.
+    let seen = repository.read("seen.log");
+    assert!(
+        seen.lines().count() > 3 && seen.lines().all(|line| line == "heap: 1024Mi"),
+        "{seen}"
     );
     assert!(
         ran.json()["fixed"] == 1 && ran.out.contains("would change something else"),

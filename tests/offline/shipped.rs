@@ -292,20 +292,24 @@ fn every_fuzz_target_passes_its_seeds() {
 #[test]
 fn the_breakers_webhook_is_opt_in_with_ones_own_certificate() {
     let own = "certificate: {secretName: a, certManagerCertificate: a}";
-    for (values, is_granted) in [
-        (String::new(), true),
-        ("breakerWebhook: false".to_owned(), false),
-        ("validatingOnly: true".to_owned(), false),
-        (own.to_owned(), false),
-        (format!("{{{own}, breakerWebhook: true}}"), true),
+    let both = "validating mutating";
+    for (values, granted) in [
+        (String::new(), both),
+        ("breakerWebhook: false".to_owned(), ""),
+        ("validatingOnly: true".to_owned(), "validating"),
+        (own.to_owned(), ""),
+        (format!("{{{own}, breakerWebhook: true}}"), both),
     ] {
         let role = find(&template(&values).ok(), "ClusterRole");
-        let mut rules = role["rules"].as_array().unwrap().iter();
-        let rule = rules.find(|rule| rule["resourceNames"] == json!(["churnguard-breakers"]));
-        let may_create = rule.unwrap()["verbs"]
-            .as_array()
-            .unwrap()
-            .contains(&json!("create"));
-        assert_eq!(may_create, is_granted, "{values}");
+        let may_create: Vec<_> = (role["rules"].as_array().unwrap().iter())
+            .filter(|rule| rule["resourceNames"] == json!(["churnguard-breakers"]))
+            .filter(|rule| rule["verbs"].as_array().unwrap().contains(&json!("create")))
+            .filter_map(|rule| {
+                rule["resources"][0]
+                    .as_str()?
+                    .strip_suffix("webhookconfigurations")
+            })
+            .collect();
+        assert_eq!(may_create.join(" "), granted, "{values}");
     }
 }

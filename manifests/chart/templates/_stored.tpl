@@ -35,3 +35,25 @@ Takes `root` and `kind`. Gives the `suffix`, and the `caBundle` in base64, as JS
 {{- end }}
 {{- toJson (dict "suffix" $suffix "caBundle" (b64enc $bundle)) }}
 {{- end }}
+
+{{/*
+A kind that leaves the config may still have held restarts. It keeps the rule that it has in the stored
+ClusterRole for as long as churnguard's Lease lists it. Gives those rules as JSON.
+*/}}
+{{- define "churnguard.formerWorkloadRules" -}}
+{{- $lease := lookup "coordination.k8s.io/v1" "Lease" .Release.Namespace "churnguard-held-kinds" }}
+{{- $held := list }}
+{{- range dig "metadata" "annotations" "churnguard.dev/kinds" "[]" $lease | fromJsonArray }}
+  {{- if kindIs "map" . }}{{ $held = append $held (printf "%v/%v" .group .resource) }}{{ end }}
+{{- end }}
+{{- range include "churnguard.kinds" . | fromJsonArray }}
+  {{- if .podTemplate }}{{ $held = without $held (printf "%s/%s" .group .resource) }}{{ end }}
+{{- end }}
+{{- $rules := list }}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "churnguard").rules }}
+  {{- if and (has "patch" .verbs) (has (printf "%s/%s" (join "," .apiGroups) (join "," .resources)) $held) }}
+    {{- $rules = append $rules . }}
+  {{- end }}
+{{- end }}
+{{- toJson $rules }}
+{{- end }}

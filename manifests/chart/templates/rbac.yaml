@@ -1,4 +1,5 @@
 {{- $ownsCertificate := not .Values.certificate.secretName -}}
+{{- $watchesEveryKind := dig "watch" "enabled" true .Values.config -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,12 +25,16 @@ rules:
     resourceNames: [churnguard]
     verbs: [get, list, watch{{ if $ownsCertificate }}, patch{{ end }}]
   {{- $asked := .Values.breakerWebhook }}
-  {{- $hasBreakerWebhook := and (ternary $asked $ownsCertificate (kindIs "bool" $asked)) (not .Values.validatingOnly) }}
+  {{- $hasBreakerWebhook := ternary $asked $ownsCertificate (kindIs "bool" $asked) }}
   {{- /* A server-side apply names what it creates, so `resourceNames` holds for `create` too. */}}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [churnguard-breakers]
+    verbs: [{{ if $hasBreakerWebhook }}create, patch, {{ end }}delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [churnguard-breakers]
-    verbs: [{{ if $hasBreakerWebhook }}create, patch, {{ end }}delete]
+    verbs: [{{ if and $hasBreakerWebhook (not .Values.validatingOnly) }}create, patch, {{ end }}delete]
   {{- /* To list what `churnguard block` has left standing. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies]
@@ -38,7 +43,7 @@ rules:
   {{- $parents := dig "orphans" "parents" list . }}
   {{- /* `get` tells a recreate from a create that fails, which is not worth access to every Secret. */}}
   {{- $verbs := ternary list (list "get") (and (eq .group "") (eq .kind "Secret")) }}
-  {{- if or .podTemplate (has .kind (list "VerticalPodAutoscaler" "HorizontalPodAutoscaler" "ScaledObject")) }}
+  {{- if or .podTemplate (has .kind (list "VerticalPodAutoscaler" "HorizontalPodAutoscaler" "ScaledObject")) (and $verbs (not $watchesEveryKind)) }}
     {{- $verbs = concat $verbs (list "list" "watch") }}
   {{- end }}
   {{- if .podTemplate }}{{ $verbs = append $verbs "patch" }}{{ end }}
@@ -61,7 +66,10 @@ rules:
   {{- end }}
   {{- end }}
   {{- end }}
-  {{- if dig "watch" "enabled" true .Values.config }}
+  {{- with include "churnguard.formerWorkloadRules" . | fromJsonArray }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  {{- if $watchesEveryKind }}
   {{- /* Never `get`: on a wildcard it includes subresources such as nodes/proxy. */}}
   {{- if (.Values.watch).allResources }}
   - apiGroups: ["*"]

@@ -1,8 +1,25 @@
 {{- define "churnguard.webhook" }}
 {{- $leftOut := list "kube-system" .root.Release.Namespace }}
-{{- range dig "exempt" "namespaces" list .root.Values.config }}
-  {{- if not (regexMatch "[*?]" .) }}{{ $leftOut = append $leftOut . }}{{ end }}
+{{- $policy := .failurePolicy | default .root.Values.failurePolicy }}
+{{- /*
+A selector takes no globs, so those need CEL. That costs the API server about half a call on each write,
+so the default glob is left out where it has nothing to spare.
+*/}}
+{{- $needsDefault := or (.root.Capabilities.APIVersions.Has "security.openshift.io/v1") (eq $policy "Fail") }}
+{{- $patterns := list }}
+{{- range dig "exempt" "namespaces" (ternary (list "openshift-*") list $needsDefault) .root.Values.config }}
+  {{- if regexMatch "[*?]" . }}
+    {{- $patterns = append $patterns (regexQuoteMeta . | replace `\*` ".*" | replace `\?` ".") }}
+  {{- else }}
+    {{- $leftOut = append $leftOut . }}
+  {{- end }}
 {{- end }}
+{{- $conditions := list }}
+{{- with $patterns }}
+  {{- $expression := printf "!has(request.namespace) || !request.namespace.matches(%s)" (printf "^(%s)$" (join "|" .) | toJson) }}
+  {{- $conditions = append $conditions (dict "name" "namespace-is-not-exempt" "expression" $expression) }}
+{{- end }}
+{{- with .condition }}{{ $conditions = append $conditions . }}{{ end }}
   - name: {{ .name }}{{ .stored.suffix }}.churnguard.dev
     clientConfig:
       service: {name: churnguard, namespace: {{ .root.Release.Namespace | quote }}, port: 8443, path: {{ .path }}}
@@ -12,7 +29,7 @@
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: {{ .root.Values.timeoutSeconds }}
-    failurePolicy: {{ .failurePolicy | default .root.Values.failurePolicy }}
+    failurePolicy: {{ $policy }}
     {{- if eq .path "/mutate" }}
     reinvocationPolicy: IfNeeded
     {{- end }}
@@ -20,6 +37,10 @@
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ $leftOut | uniq | sortAlpha | toJson }}}
         - {key: churnguard.dev/mode, operator: NotIn, values: ["off"]}
+    {{- with $conditions }}
+    matchConditions:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
     rules:
 {{- end }}
 
@@ -70,7 +91,9 @@ webhooks:
         scope: "*"
       {{- end }}
   {{- else if $statusKinds }}
-  {{- include "churnguard.webhook" (dict "root" $ "stored" $stored "path" $path "failurePolicy" "Ignore" "name" "status") }}
+  {{- $state := "metadata.?annotations[?'churnguard.dev/rollout'].orValue('')" }}
+  {{- $condition := dict "name" "changes-rollout-state" "expression" (printf "object.%s != oldObject.%s" $state $state) }}
+  {{- include "churnguard.webhook" (dict "root" $ "stored" $stored "path" $path "failurePolicy" "Ignore" "name" "status" "condition" $condition) }}
       {{- range $statusKinds }}
       - apiGroups: [{{ .group | quote }}]
         resources: [{{ .resource }}/status]
@@ -78,10 +101,5 @@ webhooks:
         operations: [UPDATE]
         scope: "*"
       {{- end }}
-    matchConditions:
-      - name: changes-rollout-state
-        expression: >-
-          object.metadata.?annotations[?'churnguard.dev/rollout'].orValue('') !=
-          oldObject.metadata.?annotations[?'churnguard.dev/rollout'].orValue('')
   {{- end }}
 {{- end }}

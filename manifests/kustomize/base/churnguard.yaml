@@ -59,6 +59,10 @@ rules:
     resourceNames: [churnguard]
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [churnguard-breakers]
+    verbs: [create, patch, delete]
+  - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [churnguard-breakers]
     verbs: [create, patch, delete]
@@ -502,6 +506,10 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["churnguard","kube-system"]}
         - {key: churnguard.dev/mode, operator: NotIn, values: ["off"]}
+    matchConditions:
+      - expression: object.metadata.?annotations[?'churnguard.dev/rollout'].orValue('')
+          != oldObject.metadata.?annotations[?'churnguard.dev/rollout'].orValue('')
+        name: changes-rollout-state
     rules:
       - apiGroups: ["apps"]
         resources: [deployments/status]
@@ -518,11 +526,6 @@ webhooks:
         apiVersions: ["*"]
         operations: [UPDATE]
         scope: "*"
-    matchConditions:
-      - name: changes-rollout-state
-        expression: >-
-          object.metadata.?annotations[?'churnguard.dev/rollout'].orValue('') !=
-          oldObject.metadata.?annotations[?'churnguard.dev/rollout'].orValue('')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -1,4 +1,4 @@
-//! Keeps the list of breakers, and the webhook that brings their objects' writes to `/mutate`.
+//! Keeps the list of breakers, and the webhooks that bring their objects' writes to churnguard.
 
 mod keeper;
 mod notices;

@@ -63,7 +63,7 @@ impl Notices<'_> {
                 let taken = Taken {
                     object: &report.object,
                     rule: BREAKER,
-                    action: action.name(),
+                    action,
                     mode: Mode::DryRun,
                     writers: &report.writers,
                     causes_drift: false,
@@ -71,12 +71,13 @@ impl Notices<'_> {
                 return self.recorder.action(&taken, self.config);
             }
             Transition::Opened(_) => {
-                let what = match action {
-                    Action::Absorb => "succeed and store nothing",
-                    _ => "get 429, but for one now and then",
+                let what = if action == Action::Absorb.name() {
+                    "succeed, and most store nothing"
+                } else {
+                    "wait for up to 2 s, and are then stored as sent"
                 };
                 let note = format!(
-                    "Writes by {} that change only {fields} {what}. Any other change passes. {} \
+                    "Writes by {} that change only {fields} {what}. Any other change passes at once. {} \
                      To keep breakers away, label this object {MODE_LABEL}=off.",
                     report.writers.join(", "),
                     report.likely_fix()
@@ -89,7 +90,7 @@ impl Notices<'_> {
             }
         };
         let events = &self.recorder.events;
-        events.publish(&report.object, reason, action.name(), || note, self.now);
+        events.publish(&report.object, reason, action, || note, self.now);
     }
 }
 
@@ -119,7 +120,7 @@ fn log(transition: &Transition) {
         _ => "opened a breaker",
     };
     tracing::warn!(
-        action = breaker.likely_action().name(),
+        action = breaker.likely_action(),
         group,
         kind,
         namespace,

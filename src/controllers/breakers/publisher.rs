@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::DeleteParams;
 
 use super::webhook::BreakerWebhook;
 use crate::config::Config;
@@ -13,11 +12,9 @@ use crate::controllers::leadership::Leadership;
 use crate::detect::Loop;
 use crate::guards::breakers::Breaker;
 use crate::json::to_json;
-use crate::k8s::{
-    ApiError, BREAKERS_ANNOTATION, LEASES, LeaseRole, Leases, Namespaces, Peers, with_timeout,
-};
-use crate::model::{BREAKERS, FIELD_MANAGER};
-use crate::util::{Span, digest};
+use crate::k8s::{ApiError, BREAKER_LIST, LEASES, Leases, Namespaces, Peers, with_timeout};
+use crate::model::BREAKERS;
+use crate::util::digest;
 
 /// Each write stores the whole list again, so news is gathered for this long. Any faster, and the
 /// Lease itself would be a storm.
@@ -39,10 +36,6 @@ impl BreakerPublisher {
     pub(super) fn start_leading(&mut self) {
         self.last_write = None;
         self.webhook.forget_what_was_applied();
-    }
-
-    pub(super) fn may_lead(&self) -> bool {
-        self.leadership.is_leader()
     }
 
     pub(super) fn loops_of_others(&self) -> Vec<Loop> {
@@ -81,12 +74,10 @@ impl BreakerPublisher {
                 Err(error) => Err(error),
             };
         }
-        let mut lease = LeaseRole::Breakers.lease(BREAKERS, &self.identity.name, Span::secs(3600));
-        let annotations = lease.annotations_mut();
-        annotations.insert(BREAKERS_ANNOTATION.to_owned(), to_json(breakers));
-        let params = PatchParams::apply(FIELD_MANAGER).force();
-        with_timeout(api.patch(BREAKERS, &params, &Patch::Apply(&lease))).await?;
-        Ok(())
+        let holder = &self.identity.name;
+        self.leases
+            .store(&BREAKER_LIST, holder, to_json(breakers))
+            .await
     }
 }
 
@@ -105,6 +96,8 @@ fn outline_of(breakers: &[Breaker]) -> u64 {
             breaker.state,
             breaker.has_rule,
             breaker.has_status_subresource,
+            to_json(&breaker.plan),
+            breaker.heartbeat_until,
         ))
     };
     breakers.iter().map(outline).fold(0, |all, one| all ^ one)

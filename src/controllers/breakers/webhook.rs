@@ -1,12 +1,12 @@
-//! The webhook configuration that sends only the looping objects to `/mutate`.
+//! The two webhook configurations that send only the looping objects to `/mutate` and `/validate`.
 //!
-//! It exists only while a breaker needs it. No manifest has it, so a GitOps tool sees no drift.
+//! Each exists only while a breaker needs it. No manifest has them, so a GitOps tool sees no drift.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -16,20 +16,22 @@ use crate::controllers::registration::{Endpoint, registrations_of};
 use crate::guards::breakers::{Breaker, BreakerState, is_never_added};
 use crate::json::to_json;
 use crate::k8s::{ABSENT_LASTS, ApiError, ApiServer, Collection, Discovery, with_timeout};
-use crate::model::{BREAKERS, FIELD_MANAGER, FORMAT, Phase};
+use crate::model::{BREAKERS, FIELD_MANAGER, FORMAT, GroupKind, Phase};
 use crate::util::stable_digest;
 
 /// In case someone has edited or deleted it.
 const REAPPLIED_AFTER: Duration = Duration::from_secs(30);
 const RETRIED_AFTER: Duration = Duration::from_secs(3);
-const TIMEOUT_SECONDS: u32 = 1;
+/// `/mutate` answers at once. In `/validate` a write may wait for 2 s.
+const MUTATE_TIMEOUT_SECONDS: u32 = 1;
+const VALIDATE_TIMEOUT_SECONDS: u32 = 3;
 
 pub struct BreakerWebhook {
     api: ApiServer,
     discovery: Arc<Discovery>,
     endpoint: Arc<Mutex<Option<Endpoint>>>,
     pub(super) is_enabled: bool,
-    last_try: Option<Try>,
+    last_tries: HashMap<Phase, Try>,
 }
 
 struct Try {
@@ -43,9 +45,11 @@ struct Try {
 struct Rule {
     collection: Arc<Collection>,
     resources: Vec<String>,
-    /// `namespace/name`, or the name alone.
-    objects: BTreeSet<String>,
+    /// The position of each one's breaker, by `namespace/name` or by the name alone.
+    objects: BTreeMap<String, usize>,
 }
+
+type Collections = BTreeMap<GroupKind, Option<Arc<Collection>>>;
 
 impl BreakerWebhook {
     pub fn new(
@@ -59,12 +63,12 @@ impl BreakerWebhook {
             discovery,
             endpoint,
             is_enabled,
-            last_try: None,
+            last_tries: HashMap::default(),
         }
     }
 
     pub(super) fn forget_what_was_applied(&mut self) {
-        self.last_try = None;
+        self.last_tries.clear();
     }
 
     /// Returns a warning if the rules cannot be stored.
@@ -73,92 +77,78 @@ impl BreakerWebhook {
         breakers: &mut [Breaker],
         config: &Config,
     ) -> Option<String> {
-        let (rules, covered) = self.rules_for(breakers, config).await;
+        let collections = self.discover(breakers).await;
         let endpoint = self.endpoint.lock().clone();
         // A new leader may not have read the registration yet.
-        if endpoint.is_none() && !rules.is_empty() && self.last_try.is_none() {
+        if endpoint.is_none() && !breakers.is_empty() && self.last_tries.is_empty() {
             return None;
         }
-        let wanted = match endpoint {
-            Some(endpoint) if !rules.is_empty() => Some(configuration(&rules, &endpoint)),
-            _ => None,
-        };
-        let has_rules = wanted.is_some();
-        if self.is_due(&wanted) {
-            self.last_try = Some(Try {
-                error: self.store(wanted.as_ref()).await.err(),
-                at: Instant::now(),
-                wanted,
-            });
+        let endpoint = endpoint.filter(|_| self.is_enabled);
+        let mut warning = None;
+        breakers
+            .iter_mut()
+            .for_each(|breaker| breaker.has_rule = false);
+        for phase in [Phase::Validate, Phase::Mutate] {
+            let rules = rules_for(phase, breakers, &collections, config);
+            let wanted =
+                (endpoint.as_ref()).and_then(|endpoint| configuration(phase, &rules, endpoint));
+            let has_rules = wanted.is_some();
+            match self.keep_one(phase, wanted).await {
+                _ if !has_rules => {}
+                Some(error) => {
+                    warning = Some(format!(
+                        "cannot write the {} {BREAKERS}, so some breakers cannot act: {error}. \
+                         Apply the manifests of this release.",
+                        phase.configuration_kind()
+                    ));
+                }
+                None => {
+                    let covered = rules.values().flat_map(|rule| rule.objects.values());
+                    for position in covered {
+                        breakers.get_mut(*position)?.has_rule = true;
+                    }
+                }
+            }
         }
-        if let Some(error) = self.last_try.as_ref().and_then(|last| last.error.as_ref()) {
-            return has_rules.then(|| {
-                format!(
-                    "cannot write the MutatingWebhookConfiguration {BREAKERS}, so some breakers cannot act: \
-                     {error}. Apply the manifests of this release."
-                )
-            });
-        }
-        for breaker in breakers {
-            breaker.has_rule = has_rules && covered.contains(&breaker.report.object.key());
-        }
-        None
+        warning
     }
 
-    fn is_due(&self, wanted: &Option<Value>) -> bool {
-        match &self.last_try {
+    /// Returns the error of the last try.
+    async fn keep_one(&mut self, phase: Phase, wanted: Option<Value>) -> Option<ApiError> {
+        let is_due = match self.last_tries.get(&phase) {
             None => true,
             Some(last) if last.error.is_some() => last.at.elapsed() >= RETRIED_AFTER,
-            Some(last) if last.wanted != *wanted => true,
+            Some(last) if last.wanted != wanted => true,
             Some(last) => wanted.is_some() && last.at.elapsed() >= REAPPLIED_AFTER,
+        };
+        if is_due {
+            let error = self.store(phase, wanted.as_ref()).await.err();
+            let at = Instant::now();
+            self.last_tries.insert(phase, Try { wanted, at, error });
         }
+        self.last_tries.get(&phase)?.error.clone()
     }
 
-    /// By resource, and with the keys of the objects that they cover.
-    async fn rules_for(
-        &self,
-        breakers: &mut [Breaker],
-        config: &Config,
-    ) -> (BTreeMap<String, Rule>, HashSet<u64>) {
-        let mut rules = BTreeMap::new();
-        let mut covered = HashSet::default();
+    /// Also notes on each breaker what the pods must know of its kind.
+    async fn discover(&self, breakers: &mut [Breaker]) -> Collections {
         // A kind that is gone keeps its breakers for a while, and is asked for once a round.
-        let mut kinds = BTreeMap::new();
+        let mut collections = Collections::new();
         for breaker in breakers {
-            let object = breaker.report.object.clone();
-            let kind = object.group_kind();
-            if !kinds.contains_key(&kind) {
-                let found = self
-                    .discovery
-                    .find(&kind.group, &kind.kind, ABSENT_LASTS)
-                    .await;
-                kinds.insert(kind.clone(), found.ok().flatten());
+            let kind = breaker.report.object.group_kind();
+            if !collections.contains_key(&kind) {
+                let found = self.discovery.find(&kind.group, &kind.kind, ABSENT_LASTS);
+                collections.insert(kind.clone(), found.await.ok().flatten());
             }
-            let Some(Some(collection)) = kinds.get(&kind) else {
-                continue;
-            };
-            breaker.has_status_subresource = collection.subresources.contains(&"status");
-            let resources = unregistered_resources(breaker, collection, config);
-            if !self.is_enabled || resources.is_empty() {
-                continue;
+            if let Some(Some(collection)) = collections.get(&kind) {
+                breaker.has_status_subresource = collection.subresources.contains(&"status");
+                breaker.resource.clone_from(&collection.resource.plural);
             }
-            let rule = rules.entry(collection.name()).or_insert_with(|| Rule {
-                collection: collection.clone(),
-                resources,
-                objects: BTreeSet::new(),
-            });
-            covered.insert(object.key());
-            rule.objects.insert(if collection.is_namespaced {
-                format!("{}/{}", object.namespace, object.name)
-            } else {
-                object.name
-            });
         }
-        (rules, covered)
+        collections
     }
 
-    async fn store(&self, wanted: Option<&Value>) -> Result<(), ApiError> {
-        let collection = registrations_of(&self.api.client, Phase::Mutate);
+    async fn store(&self, phase: Phase, wanted: Option<&Value>) -> Result<(), ApiError> {
+        let collection = registrations_of(&self.api.client, phase);
         let api = collection.api::<true>("");
         let Some(wanted) = wanted else {
             return match with_timeout(api.delete(BREAKERS, &DeleteParams::default())).await {
@@ -175,69 +165,128 @@ impl BreakerWebhook {
     }
 }
 
-/// What the breaker needs to see, and the registration does not send to `/mutate`.
+/// By resource.
+fn rules_for(
+    phase: Phase,
+    breakers: &[Breaker],
+    collections: &Collections,
+    config: &Config,
+) -> BTreeMap<String, Rule> {
+    let mut rules = BTreeMap::new();
+    for (position, breaker) in breakers.iter().enumerate() {
+        let object = &breaker.report.object;
+        let Some(Some(collection)) = collections.get(&object.group_kind()) else {
+            continue;
+        };
+        let resources = unregistered_resources(phase, breaker, collection, config);
+        if resources.is_empty() {
+            continue;
+        }
+        let rule = rules.entry(collection.name()).or_insert_with(|| Rule {
+            collection: collection.clone(),
+            resources,
+            objects: BTreeMap::new(),
+        });
+        let name = if collection.is_namespaced {
+            format!("{}/{}", object.namespace, object.name)
+        } else {
+            object.name.clone()
+        };
+        rule.objects.insert(name, position);
+    }
+    rules
+}
+
+/// What the breaker needs to see, and the registration does not send.
 fn unregistered_resources(
+    phase: Phase,
     breaker: &Breaker,
     collection: &Collection,
     config: &Config,
 ) -> Vec<String> {
     let object = &breaker.report.object;
-    if breaker.state == BreakerState::WouldOpen || is_never_added(object) {
+    if breaker.state == BreakerState::WouldOpen
+        || breaker.only_remembers_heartbeat()
+        || is_never_added(object)
+        || (phase == Phase::Mutate && !breaker.needs_mutate())
+    {
         return Vec::new();
     }
+    let is_configured = config.kind(object.group(), &object.kind).is_some();
+    let is_needed = |subresource: &str| match (phase, subresource) {
+        // A write to `scale` cannot be skipped.
+        (Phase::Mutate, "scale") => false,
+        (Phase::Mutate, _) => !is_configured || breaker.is_over_status(),
+        (Phase::Validate, _) => !is_configured,
+    };
     let plural = &collection.resource.plural;
-    let subresources = collection.subresources.iter();
-    let path = |subresource: &&str| format!("{plural}/{subresource}");
-    if config.kind(object.group(), &object.kind).is_none() {
-        return [plural.clone()]
-            .into_iter()
-            .chain(subresources.map(path))
-            .collect();
-    }
-    if breaker.is_over_status() || breaker.is_over_replicas() {
-        subresources.map(path).collect()
-    } else {
-        Vec::new()
-    }
+    let subresources = collection
+        .subresources
+        .iter()
+        .filter(|name| is_needed(name));
+    let whole = (!is_configured).then(|| plural.clone());
+    (whole.into_iter())
+        .chain(subresources.map(|name| format!("{plural}/{name}")))
+        .collect()
 }
 
-fn configuration(rules: &BTreeMap<String, Rule>, endpoint: &Endpoint) -> Value {
-    let webhook = |(resource, rule): (&String, &Rule)| {
-        let requested = if rule.collection.is_namespaced {
-            "request.namespace + '/' + request.name"
-        } else {
-            "request.name"
-        };
-        // A JSON list of strings is a CEL list of the same strings.
-        let expression = format!("{requested} in {}", to_json(&rule.objects));
-        json!({
-            // A resource's own name could be too long for this.
-            "name": format!("{:.8}.breakers.churnguard.dev", stable_digest(resource)),
-            "clientConfig": endpoint.client_config,
-            "namespaceSelector": endpoint.namespace_selector,
-            "rules": [{
-                "apiGroups": [rule.collection.resource.group],
-                "apiVersions": ["*"],
-                "operations": ["UPDATE"],
-                "resources": rule.resources,
-            }],
-            "matchConditions": [{"name": "has-a-breaker", "expression": expression}],
-            "failurePolicy": "Ignore",
-            "timeoutSeconds": TIMEOUT_SECONDS,
-            "reinvocationPolicy": "IfNeeded",
-            "sideEffects": "NoneOnDryRun",
-            "admissionReviewVersions": ["v1"],
-        })
-    };
-    json!({
+/// `None` if there is nothing to send, or the registration does not have this path.
+fn configuration(
+    phase: Phase,
+    rules: &BTreeMap<String, Rule>,
+    endpoint: &Endpoint,
+) -> Option<Value> {
+    let client_config = endpoint
+        .client_config(phase)
+        .filter(|_| !rules.is_empty())?;
+    let mut shared = json!({
+        "clientConfig": client_config,
+        "namespaceSelector": endpoint.namespace_selector,
+        "failurePolicy": "Ignore",
+        "timeoutSeconds": VALIDATE_TIMEOUT_SECONDS,
+        "sideEffects": "NoneOnDryRun",
+        "admissionReviewVersions": ["v1"],
+    });
+    if phase == Phase::Mutate {
+        let own =
+            json!({"timeoutSeconds": MUTATE_TIMEOUT_SECONDS, "reinvocationPolicy": "IfNeeded"});
+        json_patch::merge(&mut shared, &own);
+    }
+    let webhooks = rules.iter().map(|(resource, rule)| {
+        let mut webhook = webhook_for(resource, rule);
+        json_patch::merge(&mut webhook, &shared);
+        webhook
+    });
+    Some(json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "MutatingWebhookConfiguration",
+        "kind": phase.configuration_kind(),
         "metadata": {
             "name": BREAKERS,
             // AKS would edit the selector, which is a copy of one that it has had its say on.
             "annotations": {FORMAT: "1", "admissions.enforcer/disabled": "true"},
             "ownerReferences": endpoint.owners,
         },
-        "webhooks": rules.iter().map(webhook).collect::<Vec<_>>(),
+        "webhooks": Vec::from_iter(webhooks),
+    }))
+}
+
+fn webhook_for(resource: &str, rule: &Rule) -> Value {
+    let requested = if rule.collection.is_namespaced {
+        "request.namespace + '/' + request.name"
+    } else {
+        "request.name"
+    };
+    // A JSON list of strings is a CEL list of the same strings.
+    let objects = to_json(&Vec::from_iter(rule.objects.keys()));
+    json!({
+        // A resource's own name could be too long for this.
+        "name": format!("{:.8}.breakers.churnguard.dev", stable_digest(resource)),
+        "rules": [{
+            "apiGroups": [rule.collection.resource.group],
+            "apiVersions": ["*"],
+            "operations": ["UPDATE"],
+            "resources": rule.resources,
+        }],
+        "matchConditions": [{"name": "has-a-breaker", "expression": format!("{requested} in {objects}")}],
     })
 }

@@ -8,6 +8,7 @@ use crate::model::Action;
 use crate::util::{Rate, Span, Time};
 
 const MAX_WRITERS: usize = 8;
+const NOTE_LASTS: Span = Span::secs(10);
 
 #[derive(Default)]
 pub struct Acts {
@@ -16,66 +17,71 @@ pub struct Acts {
     until: Time,
     sent: Rate,
     stored: Rate,
-    last_action: Option<Action>,
+    /// Since the loop was last quiet.
+    actions: IndexSet<&'static str>,
+    note: Option<(String, Time)>,
     /// These three last for as long as the breaker does.
-    stopped_writers: IndexSet<String>,
+    writers: IndexSet<String>,
     timeline: Timeline,
-    first_stopped: Option<Time>,
+    first_acted: Option<Time>,
 }
 
 impl Acts {
-    pub fn count_stopped(
-        &mut self,
-        writer: &str,
-        action: Action,
-        config: &LoopSettings,
-        now: Time,
-    ) {
+    /// A write that has waited is stored too.
+    pub fn count_action(&mut self, writer: &str, action: Action, config: &LoopSettings, now: Time) {
         if now >= self.until {
             self.rhythm = Streak::default();
             self.sent = Rate::new(now, 0.0);
             self.stored = Rate::new(now, 0.0);
+            self.actions.clear();
         }
-        if self.stopped_writers.len() < MAX_WRITERS && !self.stopped_writers.contains(writer) {
-            self.stopped_writers.insert(writer.to_owned());
+        if self.writers.len() < MAX_WRITERS && !self.writers.contains(writer) {
+            self.writers.insert(writer.to_owned());
         }
-        self.timeline.count(writer, false, now);
-        self.first_stopped.get_or_insert(now);
+        self.first_acted.get_or_insert(now);
         self.rhythm.add(1, config.window, now);
         self.until = self.until.max(now + self.rhythm.silence(config));
-        self.last_action = Some(action);
-        self.sent.add(1.0, now);
-        self.stored.add(0.0, now);
+        self.actions.insert(action.name());
+        self.count_write(writer, matches!(action, Action::Slow(_)), now);
     }
 
-    pub fn count_stored(&mut self, writer: &str, now: Time) {
-        self.timeline.count(writer, true, now);
+    pub fn count_write(&mut self, writer: &str, is_stored: bool, now: Time) {
+        self.timeline.count(writer, is_stored, now);
         self.sent.add(1.0, now);
-        self.stored.add(1.0, now);
+        self.stored.add(f64::from(u8::from(is_stored)), now);
+    }
+
+    /// For the loop's row.
+    pub fn set_note(&mut self, text: String, now: Time) {
+        self.note = Some((text, now));
+    }
+
+    pub fn note(&self, now: Time) -> Option<String> {
+        let (text, set) = self.note.as_ref()?;
+        (now - *set < NOTE_LASTS).then(|| text.clone())
     }
 
     /// The loop with this pod's share of its rates, unless it has gone quiet.
     pub fn share_of(&self, report: &Loop, now: Time) -> Option<Loop> {
-        let action = self.last_action?;
-        // The first few retries come at once, and say little about a minute.
-        let settled = now.max(self.rhythm.started + Span::secs(5));
         if now >= self.until {
             return None;
         }
+        // The first few writes say little about a minute.
+        let settled = now.max(self.rhythm.started + Span::secs(5));
         let mut share = Loop {
             writes_per_minute: self.sent.per_minute(settled),
             stored_per_minute: Some(self.stored.per_minute(settled)),
-            actions: vec![action.name().to_owned()],
+            actions: self.actions.iter().map(ToString::to_string).collect(),
             source: Source::Admission,
             has_breaker: true,
             peak_per_minute: Some(report.writes_per_minute),
             last_write: self.rhythm.last,
             timeline: self.timeline.clone(),
-            acted_at: self.first_stopped,
+            acted_at: self.first_acted,
             ..report.clone()
         };
         // A watch found the loop, and knew no user.
-        for writer in &self.stopped_writers {
+        for writer in &self.writers {
             share.add_writer(writer);
         }
         share.tidy_writers();

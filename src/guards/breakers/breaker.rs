@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::plan::Plan;
 use crate::detect::Loop;
-use crate::model::{Action, Evidence, Pattern};
+use crate::model::{Action, Pattern};
 use crate::util::{Span, Time};
 
 /// A controller's resync would start its storm again if the breaker were gone by then.
 const ARMED_FOR: Span = Span::secs(60 * 60);
+/// One that has not acted within this time, or within five of its loop's gaps, is not going to.
+const TIME_TO_ACT: Span = Span::secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -41,12 +44,21 @@ pub struct Breaker {
     pub state: BreakerState,
     /// When it last acted, or else when it was made.
     pub last_active: Time,
-    /// The breakers' own webhook sends the object's writes to `/mutate`.
+    /// The breakers' own webhook sends the object's writes to churnguard.
     #[serde(default)]
     pub has_rule: bool,
     /// The API server ignores `status` in a write to the main resource.
     #[serde(default)]
     pub has_status_subresource: bool,
+    /// The plural, by which a write to `scale` names the object's kind.
+    #[serde(default)]
+    pub resource: String,
+    /// Format 1 began without it. Such a breaker gets one when its loop is next seen.
+    #[serde(default, skip_serializing_if = "Plan::is_empty")]
+    pub plan: Plan,
+    /// The loop has turned out to be a heartbeat, and is left alone until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeat_until: Option<Time>,
 }
 
 impl Breaker {
@@ -54,45 +66,67 @@ impl Breaker {
         self.last_active + ARMED_FOR
     }
 
+    /// What people are shown of these: no plans, and no breaker that can never act.
+    pub fn listed(mut breakers: Vec<Breaker>, now: Time) -> Vec<Breaker> {
+        breakers.retain(|breaker| breaker.is_listed(now));
+        for breaker in &mut breakers {
+            breaker.report.actions = vec![breaker.likely_action().to_owned()];
+            breaker.plan = Plan::default();
+        }
+        breakers
+    }
+
+    pub(super) fn is_listed(&self, now: Time) -> bool {
+        let gap = self.plan.skipping.as_ref().map(|skipping| skipping.gap);
+        let time_to_act = TIME_TO_ACT.max(gap.unwrap_or_default().times(5.0));
+        self.state != BreakerState::Observing
+            || (self.plan.can_act() && now - self.last_active < time_to_act)
+    }
+
+    /// Whether all that it does is to remember a heartbeat.
+    pub fn only_remembers_heartbeat(&self) -> bool {
+        self.heartbeat_until.is_some() && self.plan.is_empty()
+    }
+
+    /// Whether the loop is the heartbeat that this breaker has found, and so is none.
+    pub(super) fn is_heartbeat(&self, found: &Loop) -> bool {
+        self.heartbeat_until.is_some()
+            && found.pattern == Pattern::HotWriter
+            && !found.is_storm()
+            && found.fields.iter().all(|field| {
+                self.report.fields.contains(field) && !field.ends_with("lastTransitionTime")
+            })
+    }
+
+    /// Whether `/mutate` may skip a write of its loop, or restore a key that it strips. Each call costs
+    /// the API server about half a write, so a loop that is only paced makes none.
+    pub fn needs_mutate(&self) -> bool {
+        let mut fields = self.report.fields.iter();
+        self.plan.pacing.is_none()
+            || self.plan.skipping.is_some()
+            || fields.any(|field| {
+                field.starts_with("metadata.annotations") || field.starts_with("metadata.labels")
+            })
+    }
+
     pub fn is_over_status(&self) -> bool {
         self.report.fields.iter().any(|field| is_status(field))
     }
 
-    pub fn is_over_replicas(&self) -> bool {
-        let mut fields = self.report.fields.iter();
-        fields.any(|field| field == "spec.replicas")
-    }
-
-    pub fn is_only_over_status(&self) -> bool {
-        self.report.fields.iter().all(|field| is_status(field))
-    }
-
-    /// What the report suggests. Each write is judged by what it changes.
-    pub fn likely_action(&self) -> Action {
-        let moves_no_value = self.report.pattern == Pattern::HotWriter
-            || self.report.evidence == Some(Evidence::Order);
-        if is_never_meant(&self.report) || (moves_no_value && self.is_only_over_status()) {
-            Action::Absorb
+    /// What the plan suggests. Each write is judged by what it changes.
+    pub fn likely_action(&self) -> &'static str {
+        let is_skipped = match &self.plan.pacing {
+            Some(pacing) => self.plan.skipping.is_some() && !pacing.can_act(),
+            None => self.plan.skipping.is_some() || self.report.pattern == Pattern::HotWriter,
+        };
+        if is_skipped {
+            Action::Absorb.name()
         } else {
-            Action::Slow
+            Action::Slow(Span::ZERO).name()
         }
     }
 }
 
-fn is_status(field: &str) -> bool {
+pub fn is_status(field: &str) -> bool {
     matches!(field.split_once(['.', '[']), Some(("status", _)))
-}
-
-/// Whether the loop changes what nobody means to change, so that it needs no storm to be stopped.
-pub fn is_never_meant(found: &Loop) -> bool {
-    let mut fields = found.fields.iter();
-    match found.evidence {
-        Some(Evidence::Order) => fields.all(|field| is_status(field) || is_in_a_pod_spec(field)),
-        Some(Evidence::TransitionTime) => fields.all(|field| is_status(field)),
-        _ => false,
-    }
-}
-
-fn is_in_a_pod_spec(field: &str) -> bool {
-    field.starts_with("spec.") && field.to_lowercase().contains("template.spec.")
 }

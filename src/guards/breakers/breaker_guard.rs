@@ -1,22 +1,25 @@
-//! The guard itself: it finds the object's breaker, and absorbs, slows or passes the write.
+//! The guard itself: it finds the object's breaker, and skips, paces or passes the write.
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::breaker::{Breaker, BreakerState};
-use super::loop_history::SentWrite;
-use super::movement::{MovedField, moved_fields};
+use super::notes::{MAY_BE_WORK, PERSON_TAKES_PART, only_reported};
+use super::pacer::{Pass, Standing};
+use super::sightings::Sighting;
+use super::step::{Step, Update};
 use super::table::{BreakerTable, Entry, Seen};
-use super::treatment::{Treatment, treatment_of};
 use crate::config::{BreakerAction, Glob};
-use crate::detect::changes_between;
+use crate::detect::{Writer, WriterKind};
 use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
-use crate::json::{Edit, Path};
+use crate::json::{Change, Edit, Path};
 use crate::model::{
     Action, Finding, MODE_LABEL, Rule, UNKNOWN_WRITER, Write, managed_fields, reported_writer,
-    writer_name, writer_parts,
+    short_writer, writer_name, writer_parts,
 };
-use crate::util::{digest, list};
+use crate::util::{Span, Time, digest, list};
 
 pub const BREAKER: Rule = Rule::new(
     "breakers",
@@ -24,169 +27,260 @@ pub const BREAKER: Rule = Rule::new(
     "A writer keeps making the write of a reported loop",
 );
 
-pub struct BreakerGuard(pub Arc<BreakerTable>);
+/// A write that waits holds one of the API server's seats.
+const MAX_WAITING: usize = 8;
+
+pub struct BreakerGuard {
+    table: Arc<BreakerTable>,
+    /// When each write that waits in this pod is answered.
+    waiting: Mutex<Vec<Time>>,
+}
+
+impl BreakerGuard {
+    pub fn new(table: Arc<BreakerTable>) -> Self {
+        BreakerGuard {
+            table,
+            waiting: Mutex::default(),
+        }
+    }
+
+    fn take_seat(&self, wait: Span, now: Time) -> bool {
+        let mut waiting = self.waiting.lock();
+        waiting.retain(|answered| *answered > now);
+        let has_room = waiting.len() < MAX_WAITING;
+        if has_room {
+            waiting.push(now + wait);
+        }
+        has_room
+    }
+}
 
 impl Guard for BreakerGuard {
     fn rules(&self) -> &'static [Rule] {
         &[BREAKER]
     }
 
-    fn sees_subresources(&self) -> bool {
+    /// It must know of a side that it may not slow.
+    fn sees_every_write(&self) -> bool {
         true
     }
 
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
-        let Some(Entry { breaker, seen }) = self.0.entry_for(write) else {
+        let Some(Entry { breaker, seen }) = self.table.entry_for(write) else {
             return Outcome::default();
         };
+        let seen = &mut *seen.lock();
         if write.subresource != "scale" {
-            seen.lock().is_opted_out = write.new.is_opted_out();
+            seen.is_opted_out = write.new.is_opted_out();
         }
-        if let Some(reason) = why_not_judged(write, &breaker, context) {
+        if let Some(reason) = why_not_judged(write, &breaker, seen, context) {
             tracing::debug!("the breaker passes the write: {reason}");
             return Outcome::default();
         }
-        let Some(fields) = moved_fields(write, &breaker, context) else {
-            tracing::debug!("the breaker passes the write: it changes much, or a pod template");
+        let update = Update {
+            object: write.id(),
+            old: &write.old,
+            new: &write.new,
+            subresource: &write.subresource,
+            is_stored: &|part| is_stored(part, write, &breaker),
+            time: context.now,
+        };
+        let changes = update.changes();
+        let manager = manager_of(write, &changes);
+        let writer = Writer::new(&write.user, &manager, context.config).in_pod(&write.pod);
+        let Some(step) = update.step(&changes, writer, context.config) else {
+            tracing::debug!("the breaker passes the write: it changes nothing, or much");
             return Outcome::default();
         };
-        let manager = manager_of(write);
         let call = Call {
+            guard: self,
             write,
             context,
             breaker: &breaker,
             manager: &manager,
-            sent: SentWrite {
-                fields: &fields,
-                writer: digest((&write.user, &manager)),
-                version: digest(write.old.resource_version.raw()),
-                generation: write.old.generation(),
-                time: context.now,
-            },
+            step: &step,
         };
-        let decision = call.decide(&mut seen.lock());
-        match decision {
-            Ok(action) => call.outcome(action),
-            Err(reason) => {
-                tracing::debug!("the breaker passes the write: {reason}");
-                Outcome::default()
-            }
-        }
+        let action = match context.stage {
+            Stage::Mutate => call.skip(seen),
+            Stage::Simulate => call.skip(seen).or_else(|| call.pace(seen)),
+            // Stale writes never come here, and it is not called twice.
+            Stage::Validate => call.pace(seen),
+            Stage::Preview => None,
+        };
+        action.map_or_else(Outcome::default, |action| call.outcome(action, &changes))
     }
 }
 
-fn why_not_judged(write: &Write, breaker: &Breaker, context: &Context) -> Option<&'static str> {
+fn why_not_judged(
+    write: &Write,
+    breaker: &Breaker,
+    seen: &Seen,
+    context: &Context,
+) -> Option<&'static str> {
     let object = &breaker.report.object;
-    // One call decides, or two pods could each wait for the other's turn.
-    let is_for_mutate = match &*write.subresource {
-        "" => !context.cluster.is_validating_only,
-        _ => breaker.has_rule,
-    };
-    if context.stage == Stage::Preview || (context.stage == Stage::Validate && is_for_mutate) {
-        Some("the other webhook decides")
+    if context.stage == Stage::Preview || !context.applies(BREAKER) {
+        Some("another call decides")
     } else if context.config.breaker_action(object.group(), &object.kind) == BreakerAction::Report {
         Some("its action is report")
     } else if write.is_dry_run || write.is_stale() {
         Some("it will not be stored")
-    } else if write.removes_finalizer() {
-        Some("it removes a finalizer")
-    } else if write.old.is_opted_out() {
+    } else if seen.is_opted_out || write.old.is_opted_out() {
         Some("the object is labelled off")
     } else {
         None
     }
 }
 
-fn manager_of(write: &Write) -> String {
+/// `/mutate` is called before the API server drops the parts that the subresource cannot write.
+fn is_stored(part: &str, write: &Write, breaker: &Breaker) -> bool {
+    match &*write.subresource {
+        "status" => part != "spec",
+        "scale" => part == "spec",
+        _ => !(breaker.has_status_subresource && part == "status"),
+    }
+}
+
+fn manager_of(write: &Write, changes: &[Change]) -> String {
     if let Some(named) = &write.field_manager {
         return named.to_string();
     }
-    let changes = changes_between(&write.old, &write.new);
-    managed_fields::writers_entry(&write.old, &write.new, &changes)
+    managed_fields::writers_entry(&write.old, &write.new, changes)
         .map_or_else(String::new, |entry| entry.get("manager").text().into())
 }
 
 /// One call about a write to an object that has a breaker.
 struct Call<'a> {
+    guard: &'a BreakerGuard,
     write: &'a Write<'a>,
     context: &'a Context<'a>,
     breaker: &'a Breaker,
     manager: &'a str,
-    sent: SentWrite<'a>,
+    step: &'a Step,
 }
 
 impl Call<'_> {
-    /// The error is why the write passes.
-    fn decide(&self, seen: &mut Seen) -> Result<Action, &'static str> {
-        if seen.is_opted_out {
-            return Err("the object is labelled off");
+    fn skip(&self, seen: &mut Seen) -> Option<Action> {
+        let plan = self.breaker.plan.skipping.as_ref()?;
+        if !plan.covers(self.step) {
+            tracing::debug!("the breaker does not skip the write: it is not only the loop's noise");
+            return None;
         }
-        if seen.history.is_repeat(&self.sent) {
-            return Err("it was let through in an earlier call");
-        }
-        if !seen.history.record_fields(&self.sent, self.breaker) {
-            return Err("it changes something else, or gives a field a new value");
-        }
-        let decision = self.decide_on_write_of_loop(seen);
-        let now = self.context.now;
-        let writer = reported_writer(&self.write.user, self.manager);
         let settings = &self.context.config.loops;
-        match decision {
-            _ if self.breaker.state == BreakerState::WouldOpen => {}
-            Ok(action) => seen.acts.count_stopped(&writer, action, settings, now),
-            Err(_) => seen.acts.count_stored(&writer, now),
-        }
-        decision
-    }
-
-    fn decide_on_write_of_loop(&self, seen: &mut Seen) -> Result<Action, &'static str> {
-        if self.is_never_slowed() {
-            return Err("its writer is never slowed");
-        }
-        let history = &mut seen.history;
-        let quiet_for = history
-            .record_writer(&self.sent, self.breaker)
-            .ok_or("its writer is not yet known to be part of the loop")?;
-        let can_edit = self.context.stage.takes_edits() && self.write.subresource != "scale";
-        let action = match treatment_of(self.sent.fields, can_edit) {
-            Treatment::Pass => return Err("it puts a field back, or keeps a heartbeat fresh"),
-            Treatment::Absorb => return Ok(Action::Absorb),
-            Treatment::AbsorbAllButOnePerInterval => Action::Absorb,
-            Treatment::SlowToOnePerInterval => Action::Slow,
+        let decision = match self.standing() {
+            Standing::Controller => seen
+                .skipper
+                .judge(self.step, self.sighting(), plan, settings),
+            _ => Err("its writer is never slowed"),
         };
-        // In a slow fight one side answers the other at once, and both must pass.
-        let interval = self.context.config.breakers.interval;
-        if history.is_turn_of(&self.sent, interval) || quiet_for >= interval.times(2.0) {
-            history.note_passed(&self.sent);
-            return Err("it is the one change per interval");
+        if let Err(reason) = decision {
+            tracing::debug!("the breaker does not skip the write: {reason}");
         }
-        Ok(action)
+        self.count(seen, decision.ok().map(|()| Action::Absorb))
     }
 
-    fn is_never_slowed(&self) -> bool {
-        let config = self.context.config;
+    fn pace(&self, seen: &mut Seen) -> Option<Action> {
+        let Call { step, context, .. } = *self;
+        let plan = self.breaker.plan.pacing.as_ref()?;
+        let Some(lead) = plan.lead_of(step) else {
+            tracing::debug!("the breaker does not pace the write: it is no step of the loop");
+            if plan.is_left_by(step) {
+                seen.pacer.start_over();
+            }
+            return None;
+        };
+        let sighting = self.sighting();
+        match (seen.pacer).judge(step, lead, sighting, self.standing(), plan, context.config) {
+            Ok(wait) if self.only_reports() => Some(Action::Slow(wait)),
+            Ok(wait) if self.guard.take_seat(wait, context.now) => {
+                seen.pacer.wait(step, lead, wait);
+                self.count(seen, Some(Action::Slow(wait)))
+            }
+            Ok(_) => {
+                tracing::debug!("the breaker does not pace the write: too many wait already");
+                self.count(seen, None)
+            }
+            // Its first attempt was counted.
+            Err(Pass::Retry) => None,
+            Err(pass) => {
+                tracing::debug!(reason = ?pass, "the breaker does not pace the write");
+                if let Some(note) = self.note_on(pass) {
+                    seen.acts.set_note(note, context.now);
+                }
+                self.count(seen, None)
+            }
+        }
+    }
+
+    fn note_on(&self, pass: Pass) -> Option<String> {
+        match pass {
+            Pass::PersonTakesPart => Some(only_reported(PERSON_TAKES_PART)),
+            Pass::MayBeWork => Some(only_reported(MAY_BE_WORK)),
+            Pass::NeverSlowed => Some(format!(
+                "{} is never slowed, so its value stands for more of the time while the other side waits.",
+                short_writer(&self.writer_name())
+            )),
+            _ => None,
+        }
+    }
+
+    fn count(&self, seen: &mut Seen, action: Option<Action>) -> Option<Action> {
+        let Context { config, now, .. } = *self.context;
+        let writer = self.writer_name();
+        match action {
+            _ if self.only_reports() => {}
+            Some(action) => seen.acts.count_action(&writer, action, &config.loops, now),
+            None => seen.acts.count_write(&writer, true, now),
+        }
+        action
+    }
+
+    fn only_reports(&self) -> bool {
+        self.breaker.state == BreakerState::WouldOpen
+    }
+
+    fn writer_name(&self) -> String {
+        reported_writer(&self.write.user, self.manager)
+    }
+
+    fn sighting(&self) -> Sighting {
+        Sighting {
+            writer: self.step.writer,
+            version: digest(self.write.old.resource_version.raw()),
+            time: self.step.time,
+        }
+    }
+
+    fn standing(&self) -> Standing {
+        let Context { config, author, .. } = *self.context;
         let user = &self.write.user;
-        // `/validate` gets a Scale with no `managedFields`, and `kubectl scale` names no manager.
-        let may_be_kubectl_scale = self.write.subresource == "scale"
-            && self.manager.is_empty()
-            && !user.starts_with("system:serviceaccount:");
-        matches!(self.context.author, Author::Person | Author::Terraform)
-            || may_be_kubectl_scale
-            || config.is_control_plane(user, self.manager)
+        let kind = self.step.writer.kind;
+        if kind == WriterKind::Person || matches!(author, Author::Person | Author::Terraform) {
+            Standing::Person
+        } else if kind == WriterKind::ControlPlane
+            || self.context.is_exempt
             || Glob::any(&config.breakers.never_slow, user)
+        {
+            Standing::NeverSlowed
+        } else if self.write.subresource == "scale"
+            && self.manager.is_empty()
+            && !user.starts_with("system:serviceaccount:")
+        {
+            Standing::MayBePerson
+        } else {
+            Standing::Controller
+        }
     }
 
-    fn outcome(&self, action: Action) -> Outcome {
-        let fields = self.sent.fields;
-        let Some(first) = fields.first() else {
+    fn outcome(&self, action: Action, changes: &[Change]) -> Outcome {
+        let Some(first) = changes.first() else {
             return Outcome::default();
         };
         let who = writer_name(&self.write.user, self.manager);
-        let names = list(fields.iter().map(|field| &field.path), 3);
+        let names = list(changes.iter().map(|change| &change.path), 3);
         let problem = format!("{who} keeps changing {names} in a loop{}", self.rivals());
         let advice = format!(
-            "A breaker is slowing the loop, and any other change passes. To keep breakers away, \
-             label the object {MODE_LABEL}=off. {}",
+            "A breaker is slowing the loop, and any other change passes at once. To keep breakers \
+             away, label the object {MODE_LABEL}=off. {}",
             self.breaker.report.likely_fix()
         );
         let mut finding = Finding::new(BREAKER, action, Path::owned(&*first.path), problem, advice);
@@ -194,7 +288,7 @@ impl Call<'_> {
         Outcome {
             findings: vec![finding],
             edits: match action {
-                Action::Absorb => keep_stored(self.write, fields),
+                Action::Absorb => keep_stored(self.write, changes),
                 _ => Vec::new(),
             },
         }
@@ -202,12 +296,11 @@ impl Call<'_> {
 
     fn rivals(&self) -> String {
         let own = writer_name(&self.write.user, self.manager);
-        let is_rival = |name: &&String| {
+        let mut rivals = self.breaker.report.writers.clone();
+        rivals.retain(|name| {
             let is_only_a_part = writer_parts(&own).contains(&name.as_str());
-            **name != own && *name != UNKNOWN_WRITER && !is_only_a_part
-        };
-        let writers = self.breaker.report.writers.iter();
-        let rivals: Vec<_> = writers.filter(is_rival).collect();
+            *name != own && name != UNKNOWN_WRITER && !is_only_a_part
+        });
         if rivals.is_empty() {
             String::new()
         } else {
@@ -216,16 +309,31 @@ impl Call<'_> {
     }
 }
 
-/// The write changes nothing else, so all of `status` or `spec` can stay as it is stored.
-fn keep_stored(write: &Write, fields: &[MovedField]) -> Vec<Edit> {
-    let mut parts: Vec<Path> = fields
-        .iter()
-        .map(|field| Path::owned(field.path.first()))
-        .collect();
+/// The write is only noise, so each part that it changes can stay whole as it is stored.
+fn keep_stored(write: &Write, changes: &[Change]) -> Vec<Edit> {
+    let mut parts = vec![Path::of(&["metadata"])];
+    parts.extend(
+        changes
+            .iter()
+            .map(|change| Path::owned(change.path.first())),
+    );
     parts.dedup();
-    let keep = |part: Path<'static>| {
-        let stored = write.old.root.at(&part);
-        Edit::copy(part, stored)
-    };
-    parts.into_iter().map(keep).collect()
+    (parts.into_iter())
+        .map(|part| Edit::copy(part.clone(), write.old.root.at(&part)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::START;
+
+    #[test]
+    fn at_most_eight_writes_wait_at_once() {
+        let guard = BreakerGuard::new(Arc::default());
+        let wait = Span::secs(1);
+        for now in [START, START + wait] {
+            assert_eq!((0..20).filter(|_| guard.take_seat(wait, now)).count(), 8);
+        }
+    }
 }

@@ -1,13 +1,20 @@
 //! Which loops and objects may have a breaker.
 
-use super::breaker::is_never_meant;
+use super::breaker::is_status;
 use super::breaker_guard::BREAKER;
+use super::notes::PERSON_TAKES_PART;
+use super::plan::{Pacing, Plan, Skipping, is_only_order, measured_time};
+use super::stored_steps::StoredSteps;
 use crate::config::{BreakerAction, Config, Glob};
-use crate::detect::Loop;
+use crate::detect::{Loop, Source};
 use crate::model::{Evidence, Mode, ObjectRef, Pattern, UNKNOWN_WRITER, writer_parts};
+use crate::util::Time;
+
+/// Fewer of a loop's steps may only have fallen into it.
+const STEPS_OF_A_PARTY: usize = 3;
 
 /// The cluster depends on these too much, or they are too private, to be sent to a webhook unasked.
-const NEVER_ADDED: [(&str, &str); 7] = [
+const NEVER_ADDED: [(&str, &str); 8] = [
     ("coordination.k8s.io", "Lease"),
     ("", "Event"),
     ("events.k8s.io", "Event"),
@@ -15,6 +22,7 @@ const NEVER_ADDED: [(&str, &str); 7] = [
     ("", "Pod"),
     ("apps", "ReplicaSet"),
     ("", "Secret"),
+    ("certificates.k8s.io", "CertificateSigningRequest"),
 ];
 
 /// Whether the breakers' own webhook must leave the object's kind alone.
@@ -30,6 +38,8 @@ pub struct Eligibility<'a> {
     pub is_registered: bool,
     /// The breakers have a webhook of their own.
     pub can_add_rules: bool,
+    /// `/mutate` is not registered.
+    pub is_validating_only: bool,
 }
 
 impl Eligibility<'_> {
@@ -67,18 +77,58 @@ impl Eligibility<'_> {
         }
     }
 
-    /// Whether the loop is of a sort that a breaker slows, and fast enough.
-    pub fn calls_for_breaker(&self, found: &Loop) -> bool {
-        let is_of_a_slowed_sort = match found.pattern {
-            Pattern::Fight => true,
-            // With no evidence it may be a counter, and progress looks the same.
-            Pattern::HotWriter => found.evidence.is_some(),
-            _ => false,
+    /// What a breaker would do about the loop. The error is why it is only reported.
+    /// Writes may have waited until `paced_until`, so only later ones show the loop's own pace.
+    pub fn plan_for(
+        &self,
+        found: &Loop,
+        stored: &StoredSteps,
+        paced_until: Time,
+    ) -> Result<Plan, &'static str> {
+        self.mode_for(found)?;
+        if self.is_for_rollouts_guard(found) {
+            return Err("changes of a pod template are left to the rollouts guard");
+        }
+        if !found.writers.iter().any(|name| self.may_be_slowed(name)) {
+            return Err("its writers are never slowed");
+        }
+        let mut steps = stored.of_loop(found);
+        if found.source != Source::Watch {
+            // The limit on template changes lets too few orders through for a watch to call them a loop.
+            steps.retain(|step| is_only_order(step));
+        }
+        if steps.is_empty() {
+            return Err("no watch has seen its writes");
+        }
+        let by_people = steps.iter().filter(|step| step.writer.is_person());
+        if found.pattern == Pattern::Fight && by_people.count() >= STEPS_OF_A_PARTY {
+            return Err(PERSON_TAKES_PART);
+        }
+
+        let can_skip = self.can_skip(found);
+        let (noise, mut others): (Vec<_>, Vec<_>) =
+            (steps.into_iter()).partition(|step| can_skip && step.noise.is_some());
+        others.retain(|step| step.time > paced_until);
+        // A loop's rate is that of a minute, and lags when a slow one turns into a storm.
+        let is_storm = found.source == Source::Watch
+            && (found.is_storm() || measured_time(&others) >= self.config.loops.min_duration);
+        let plan = Plan {
+            skipping: Skipping::of(&noise),
+            pacing: Pacing::of(&others, found.pattern == Pattern::Fight).filter(|_| is_storm),
         };
-        is_of_a_slowed_sort
-            && (found.is_storm() || is_never_meant(found))
-            && !self.is_for_rollouts_guard(found)
-            && found.writers.iter().any(|name| self.may_be_slowed(name))
+        if plan.is_empty() {
+            return Err("it stores fewer than two versions a second");
+        }
+        Ok(plan)
+    }
+
+    /// Whether the loop's writes can be brought to `/mutate`.
+    fn can_skip(&self, found: &Loop) -> bool {
+        let object = &found.object;
+        let is_registered = self.config.kind(object.group(), &object.kind).is_some()
+            && !found.fields.iter().any(|field| is_status(field));
+        !self.is_validating_only
+            && (is_registered || (self.can_add_rules && !is_never_added(object)))
     }
 
     fn is_for_rollouts_guard(&self, found: &Loop) -> bool {

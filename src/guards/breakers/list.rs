@@ -4,15 +4,23 @@ use foldhash::{HashMap, HashSet};
 
 use super::breaker::{Breaker, BreakerState};
 use super::eligibility::Eligibility;
+use super::notes::Notes;
+use super::plan::{Pacing, Skipping};
+use super::proposals::{Proposal, Proposer};
+use super::stored_steps::StoredSteps;
 use crate::detect::{Loop, Timeline};
 use crate::json::to_json;
-use crate::model::Mode;
+use crate::model::{Action, Mode, Pattern, writer_parts};
 use crate::util::{Span, Time};
 
 pub const MAX_BREAKERS: usize = 200;
 /// They share one annotation, which holds 256 KiB.
 const MAX_BYTES: usize = 200 << 10;
 const SHORTEST_IDLE: Span = Span::secs(30);
+const HEARTBEAT_LEFT_FOR: Span = Span::secs(24 * 60 * 60);
+/// Each new plan is a write of the Lease.
+const BETWEEN_PLANS: Span = Span::secs(10);
+const RUNS_ON_A_TIMER: &str = "its writer runs on a timer, and is not woken by its own writes";
 
 #[derive(Debug, PartialEq)]
 pub enum Transition {
@@ -25,43 +33,117 @@ pub enum Transition {
 #[derive(Default)]
 pub struct BreakerList {
     pub breakers: Vec<Breaker>,
+    /// Of the last update.
+    pub notes: Notes,
+    proposer: Proposer,
+    /// When each breaker's pacing was last replaced.
+    replanned: HashMap<u64, Time>,
 }
 
 impl BreakerList {
-    /// `loops` are all that are under way in the cluster.
-    pub fn update(&mut self, loops: &[Loop], rules: &Eligibility, now: Time) -> Vec<Transition> {
-        let mut transitions = Vec::new();
-        let positions: HashMap<u64, usize> = (self.breakers.iter().enumerate())
-            .map(|(position, breaker)| (breaker.report.object.key(), position))
-            .collect();
-        let mut reported = HashSet::default();
-        let mut waiting = Vec::new();
-        for found in loops {
-            let key = found.object.key();
-            let position = positions.get(&key);
-            let is_new = rules.calls_for_breaker(found) && !found.has_breaker;
-            match position.and_then(|position| self.breakers.get_mut(*position)) {
-                Some(breaker) => transitions.extend(follow(breaker, found, is_new, now)),
-                None if is_new && !reported.contains(&key) => waiting.push(found),
-                None => {}
-            }
-            if is_new {
-                reported.insert(key);
-            }
+    pub fn new(breakers: Vec<Breaker>) -> Self {
+        BreakerList {
+            breakers,
+            ..BreakerList::default()
         }
+    }
+
+    /// `loops` are all that are under way in the cluster.
+    pub fn update(
+        &mut self,
+        loops: &[Loop],
+        stored: &StoredSteps,
+        rules: &Eligibility,
+        now: Time,
+    ) -> Vec<Transition> {
+        let loops: Vec<&Loop> = (loops.iter())
+            .filter(|found| matches!(found.pattern, Pattern::Fight | Pattern::HotWriter))
+            .collect();
+        self.notes = Notes::default();
+        let mut proposals =
+            self.proposer
+                .propose(&loops, stored, &self.breakers, rules, &mut self.notes, now);
+        let mut by_object: HashMap<u64, Vec<&Loop>> = HashMap::default();
+        for found in &loops {
+            by_object.entry(found.object.key()).or_default().push(found);
+        }
+
+        let mut transitions = Vec::new();
+        self.replanned.retain(|_, at| now - *at < BETWEEN_PLANS);
         self.breakers.retain_mut(|breaker| {
-            let is_reported = reported.contains(&breaker.report.object.key());
-            review(breaker, is_reported, rules, now, &mut transitions)
+            let key = breaker.report.object.key();
+            let its_loops = by_object.remove(&key).unwrap_or_default();
+            for found in &its_loops {
+                transitions.extend(follow(breaker, found, now));
+            }
+            let proposal = proposals.swap_remove(&key);
+            let is_called_for = proposal.is_some();
+            if let Some(proposal) = proposal {
+                let may_replan = !self.replanned.contains_key(&key) && !is_pacing(&its_loops);
+                if adopt(breaker, proposal, may_replan, now) {
+                    self.replanned.insert(key, now);
+                }
+            }
+            review(breaker, is_called_for, rules, now, &mut transitions)
         });
         if !loops.is_empty() {
-            self.add(&waiting, rules, now, &mut transitions);
+            proposals.sort_by_cached_key(|_, proposal| {
+                (!proposal.plan.is_urgent(), proposal.found.since)
+            });
+            self.add(proposals.into_values(), rules, now, &mut transitions);
         }
+        self.count_paced_objects(rules, now);
+        self.note_idle_breakers(&loops, now);
         transitions
     }
 
-    fn add(
+    /// A controller that waits on each of its objects must still get round them within `interval`.
+    fn count_paced_objects(&mut self, rules: &Eligibility, now: Time) {
+        let mut counts: HashMap<String, usize> = HashMap::default();
+        for breaker in &self.breakers {
+            if breaker.plan.pacing.is_some()
+                && breaker.is_listed(now)
+                && !is_idle(breaker, rules, now)
+            {
+                for manager in managers_of(&breaker.report) {
+                    *counts.entry(manager.to_owned()).or_default() += 1;
+                }
+            }
+        }
+        for breaker in &mut self.breakers {
+            if let Some(pacing) = &mut breaker.plan.pacing {
+                let managers = managers_of(&breaker.report).into_iter();
+                let most = managers.filter_map(|manager| counts.get(manager)).max();
+                pacing.objects = most.copied().unwrap_or(1);
+            }
+        }
+    }
+
+    fn note_idle_breakers(&mut self, loops: &[&Loop], now: Time) {
+        let by_object: HashMap<u64, &Breaker> = (self.breakers.iter())
+            .map(|breaker| (breaker.report.object.key(), breaker))
+            .collect();
+        for found in loops {
+            if found.has_breaker {
+                self.notes.remove(found);
+            }
+            let reason = match by_object.get(&found.object.key()) {
+                Some(breaker) if breaker.state == BreakerState::WouldOpen => {
+                    "breakers are in dry-run mode here, or their action is report"
+                }
+                Some(breaker) if breaker.only_remembers_heartbeat() => RUNS_ON_A_TIMER,
+                Some(breaker) if breaker.is_listed(now) => continue,
+                _ if self.notes.of(found).is_some() => continue,
+                Some(_) => "churnguard has seen no write of it that it may slow",
+                None => "there is no room for another breaker",
+            };
+            self.notes.add(found, reason);
+        }
+    }
+
+    fn add<'a>(
         &mut self,
-        waiting: &[&Loop],
+        waiting: impl Iterator<Item = Proposal<'a>>,
         rules: &Eligibility,
         now: Time,
         transitions: &mut Vec<Transition>,
@@ -76,7 +158,8 @@ impl BreakerList {
         }
         // Each of these has its share already, so its other loops need not ask.
         let mut refused_namespaces = HashSet::default();
-        for found in waiting {
+        for proposal in waiting {
+            let found = proposal.found;
             let namespace = found.object.namespace.as_str();
             let Ok(mode) = rules.mode_for(found) else {
                 continue;
@@ -84,11 +167,12 @@ impl BreakerList {
             if refused_namespaces.contains(namespace) {
                 continue;
             }
-            let breaker = new_breaker(found, mode, now);
+            let breaker = new_breaker(proposal, mode, now);
             let size = to_json(&breaker).len() + ",".len();
             let is_full =
                 |count: usize, bytes: usize| count >= MAX_BREAKERS || bytes + size > MAX_BYTES;
             while is_full(self.breakers.len(), bytes)
+                && breaker.plan.is_urgent()
                 && let Some(position) = self.gives_way_to(namespace, rules, now)
             {
                 let evicted = self.breakers.remove(position);
@@ -129,11 +213,15 @@ impl BreakerList {
     }
 }
 
-fn new_breaker(found: &Loop, mode: Mode, now: Time) -> Breaker {
+fn new_breaker(Proposal { found, plan }: Proposal, mode: Mode, now: Time) -> Breaker {
     Breaker {
         report: Loop {
             actions: Vec::new(),
             objects: None,
+            note: None,
+            has_breaker: false,
+            is_heartbeat: false,
+            stored_per_minute: None,
             timeline: Timeline::default(),
             ..found.clone()
         },
@@ -144,45 +232,111 @@ fn new_breaker(found: &Loop, mode: Mode, now: Time) -> Breaker {
         last_active: now,
         has_rule: false,
         has_status_subresource: false,
+        resource: String::new(),
+        plan,
+        heartbeat_until: None,
     }
 }
 
-/// Takes in a report about the breaker's object. `is_new` if it calls for a breaker by itself.
-fn follow(breaker: &mut Breaker, found: &Loop, is_new: bool, now: Time) -> Option<Transition> {
-    let report = &mut breaker.report;
-    report.is_opted_out |= found.is_opted_out;
-    if is_new || found.has_breaker {
-        found
-            .fields
-            .iter()
-            .for_each(|field| report.add_field(field));
-        found
-            .writers
-            .iter()
-            .for_each(|name| report.add_writer(name));
-        report.tidy_writers();
-    }
-    if is_new {
-        // The object may have been made anew.
-        report.object.uid.clone_from(&found.object.uid);
-        if found.pattern < report.pattern {
-            report.pattern = found.pattern;
-            report.evidence = found.evidence;
-            report.fix.clone_from(&found.fix);
-        }
-    }
+fn managers_of(report: &Loop) -> HashSet<&str> {
+    report
+        .writers
+        .iter()
+        .map(|name| writer_parts(name)[1])
+        .collect()
+}
+
+fn is_pacing(loops: &[&Loop]) -> bool {
+    let slowed = loops.iter().filter(|found| found.has_breaker);
+    let mut actions = slowed.flat_map(|found| &found.actions);
+    actions.any(|action| action == Action::Slow(Span::ZERO).name())
+}
+
+/// Takes in what the pods say of a loop on the breaker's object.
+fn follow(breaker: &mut Breaker, found: &Loop, now: Time) -> Option<Transition> {
+    breaker.report.is_opted_out |= found.is_opted_out;
     if !found.has_breaker || breaker.state == BreakerState::WouldOpen {
         return None;
     }
+    if found.is_heartbeat && !found.is_storm() && breaker.plan.skipping.take().is_some() {
+        breaker.heartbeat_until = Some(now + HEARTBEAT_LEFT_FOR);
+    }
+    if breaker.only_remembers_heartbeat() {
+        let closed = closing(breaker, RUNS_ON_A_TIMER);
+        breaker.state = BreakerState::Observing;
+        return closed;
+    }
+    add_writers(&mut breaker.report, found);
     breaker.last_active = now;
     let former = std::mem::replace(&mut breaker.state, BreakerState::Open);
     (former == BreakerState::Observing).then(|| Transition::Opened(breaker.clone()))
 }
 
+fn add_writers(report: &mut Loop, found: &Loop) {
+    for name in &found.writers {
+        report.add_writer(name);
+    }
+    report.tidy_writers();
+}
+
+/// Takes in what the breaker's object calls for now. Returns whether that replaces its pacing.
+fn adopt(breaker: &mut Breaker, proposal: Proposal, may_replan: bool, now: Time) -> bool {
+    let Proposal { found, mut plan } = proposal;
+    if plan.skipping.as_ref().is_some_and(Skipping::is_urgent) {
+        breaker.heartbeat_until = None;
+    }
+    plan.skipping.take_if(|_| breaker.heartbeat_until.is_some());
+    if plan.is_empty() {
+        return false;
+    }
+    if breaker.state == BreakerState::Observing && plan.can_act() && !breaker.plan.can_act() {
+        breaker.last_active = now;
+        breaker.report.writes_per_minute = found.writes_per_minute;
+    }
+    let report = &mut breaker.report;
+    found
+        .fields
+        .iter()
+        .for_each(|field| report.add_field(field));
+    add_writers(report, found);
+    // The object may have been made anew.
+    report.object.uid.clone_from(&found.object.uid);
+    if found.pattern < report.pattern {
+        report.pattern = found.pattern;
+        report.evidence = found.evidence;
+        report.fix.clone_from(&found.fix);
+    }
+
+    if let Some(proposed) = plan.skipping {
+        let skipping = breaker
+            .plan
+            .skipping
+            .get_or_insert_with(|| proposed.clone());
+        skipping.has_order |= proposed.has_order;
+        skipping.add_fields(proposed.fields.into_iter());
+    }
+    let Some(proposed) = plan.pacing else {
+        return false;
+    };
+    let pacing = breaker.plan.pacing.get_or_insert_with(|| proposed.clone());
+    pacing.is_over_ceiling |= proposed.is_over_ceiling;
+    // While writes wait, the watch cannot measure how long each state stands by itself.
+    let is_replaced = may_replan && knows_more(&proposed, pacing);
+    if is_replaced {
+        *pacing = proposed;
+    }
+    is_replaced
+}
+
+fn knows_more(proposed: &Pacing, pacing: &Pacing) -> bool {
+    let mut keys = proposed.durations.keys();
+    (proposed.is_futile && !pacing.is_futile) || keys.any(|key| !pacing.durations.contains_key(key))
+}
+
 /// Returns whether the breaker stays.
 fn review(
     breaker: &mut Breaker,
-    is_reported: bool,
+    is_called_for: bool,
     rules: &Eligibility,
     now: Time,
     transitions: &mut Vec<Transition>,
@@ -199,13 +353,15 @@ fn review(
         transitions.extend(closing(breaker, "it is only to report now"));
         return false;
     }
+    breaker.heartbeat_until.take_if(|until| now >= *until);
     match breaker.state {
+        _ if breaker.heartbeat_until.is_some() && breaker.state != BreakerState::Open => true,
         BreakerState::Open if now >= breaker.closes() => {
             transitions.extend(closing(breaker, "it has not acted for an hour"));
             false
         }
         BreakerState::Open => true,
-        _ => is_reported || !is_idle(breaker, rules, now),
+        _ => is_called_for || !is_idle(breaker, rules, now),
     }
 }
 

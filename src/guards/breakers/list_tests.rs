@@ -5,15 +5,16 @@ use serde_json::json;
 use super::list::MAX_BREAKERS;
 use super::*;
 use crate::config::Config;
-use crate::detect::Loop;
+use crate::detect::{Loop, Source};
 use crate::json::to_json;
-use crate::model::{Evidence, Mode, Pattern};
-use crate::testing::{START, config, object, storm};
+use crate::model::{Mode, Object, ObjectId, Pattern};
+use crate::testing::{START, config, document};
 use crate::util::{Span, Time};
 
 struct Leader {
     config: Config,
     list: BreakerList,
+    stored: StoredSteps,
     is_registered: bool,
     can_add_rules: bool,
     now: Time,
@@ -24,6 +25,7 @@ impl Leader {
         Leader {
             config: config(config_text),
             list: BreakerList::default(),
+            stored: StoredSteps::default(),
             is_registered: true,
             can_add_rules: true,
             now: START,
@@ -33,19 +35,48 @@ impl Leader {
     /// Returns the transitions, in words.
     fn sees(&mut self, after_secs: u32, loops: &[Loop]) -> String {
         self.now = self.now + Span::secs(after_secs);
+        for found in loops.iter().filter(|found| found.source == Source::Watch) {
+            self.watches(found);
+        }
         let rules = Eligibility {
             config: &self.config,
             namespace_label: &Mode::from_label,
             is_registered: self.is_registered,
             can_add_rules: self.can_add_rules,
+            is_validating_only: false,
         };
         let describe = |transition| match transition {
             Transition::Opened(_) => "opened",
             Transition::WouldOpen(_) => "would open",
             Transition::Closed(_, cause) => cause,
         };
-        let transitions = self.list.update(loops, &rules, self.now);
+        let transitions = self.list.update(loops, &self.stored, &rules, self.now);
         Vec::from_iter(transitions.into_iter().map(describe)).join(", ")
+    }
+
+    /// Has its watch see two writers take turns at `spec.size`.
+    fn watches(&mut self, found: &Loop) {
+        let sizes = [0, 1].map(|size| document(&json!({"spec": {"size": size}})));
+        let object = &found.object;
+        for turn in 0..8 {
+            let update = Update {
+                object: ObjectId {
+                    group: object.group(),
+                    kind: &object.kind,
+                    namespace: &object.namespace,
+                    name: &object.name,
+                    ..ObjectId::default()
+                },
+                old: &Object::new(sizes[turn % 2].root()),
+                new: &Object::new(sizes[1 - turn % 2].root()),
+                subresource: "",
+                is_stored: &|_| true,
+                time: self.now + Span::millis(10 * turn as u32),
+            };
+            let manager = ["agent", "operator"][turn % 2];
+            self.stored
+                .record(&update, &update.changes(), manager, &self.config);
+        }
     }
 
     fn with_open_breaker() -> Self {
@@ -63,17 +94,21 @@ impl Leader {
     }
 }
 
-fn fight_on(api_version: &str, kind: &str, field: &str) -> Loop {
-    storm(
-        &object(api_version, kind, json!({})),
-        Pattern::Fight,
-        None,
-        &[field],
-    )
+/// At 100 writes a second.
+fn fight_on(api_version: &str, kind: &str) -> Loop {
+    let object =
+        json!({"apiVersion": api_version, "kind": kind, "namespace": "shop", "name": "web"});
+    let object = serde_json::from_value(object).unwrap();
+    Loop {
+        fields: vec!["spec.size".to_owned()],
+        writers: vec!["agent".to_owned(), "operator".to_owned()],
+        writes_per_minute: 6000.0,
+        ..Loop::new(Pattern::Fight, object, START, Source::Watch)
+    }
 }
 
 fn fight(namespace: &str, name: &str) -> Loop {
-    let mut found = fight_on("example.com/v1", "Widget", "spec.size");
+    let mut found = fight_on("example.com/v1", "Widget");
     found.object.namespace = namespace.to_owned();
     found.object.name = name.to_owned();
     found
@@ -89,66 +124,48 @@ fn slowed(found: Loop) -> Loop {
 
 #[test]
 fn only_some_loops_get_a_breaker() {
-    let like = |pattern, evidence, field, per_minute| Loop {
+    let like = |pattern, source, per_minute| Loop {
         pattern,
-        evidence,
+        source,
         writes_per_minute: per_minute,
-        ..fight_on("example.com/v1", "Widget", field)
+        ..fight("shop", "a")
     };
     let by = |writers: [&str; 2]| Loop {
         writers: writers.map(str::to_owned).into(),
         ..fight("shop", "a")
     };
-    let (order, transition) = (Some(Evidence::Order), Some(Evidence::TransitionTime));
-    let template = "spec.template.spec.containers";
     let with = [
         fight("shop", "a"),
         fight("", "cluster-scoped"),
-        like(
-            Pattern::HotWriter,
-            Some(Evidence::Timestamp),
-            "status.at",
-            600.0,
-        ),
-        like(
-            Pattern::HotWriter,
-            transition,
-            "status.conditions[type=A].lastTransitionTime",
-            1.0,
-        ),
-        like(Pattern::Fight, order, "status.peers", 1.0),
-        like(Pattern::Fight, order, template, 1.0),
         by(["kube-controller-manager", "operator"]),
-        fight_on("apps/v1", "Deployment", "spec.replicas"),
+        fight_on("apps/v1", "Deployment"),
     ];
     let without = [
-        like(Pattern::Fight, None, "spec.size", 15.0),
-        like(Pattern::Fight, order, "spec.peers", 15.0),
-        like(
-            Pattern::HotWriter,
-            Some(Evidence::Timestamp),
-            "status.at",
-            60.0,
-        ),
-        like(Pattern::HotWriter, None, "status.count", 6000.0),
-        like(Pattern::NoOp, None, "", 6000.0),
-        like(Pattern::Conflict, None, "", 6000.0),
-        like(Pattern::Recreate, None, "", 6000.0),
-        like(Pattern::Flood, None, "", 6000.0),
+        like(Pattern::Fight, Source::Watch, 15.0),
+        like(Pattern::Fight, Source::Admission, 6000.0),
+        like(Pattern::Fight, Source::AllPods, 6000.0),
+        like(Pattern::NoOp, Source::Watch, 6000.0),
+        like(Pattern::Conflict, Source::Watch, 6000.0),
+        like(Pattern::Recreate, Source::Watch, 6000.0),
+        like(Pattern::Flood, Source::Watch, 6000.0),
         by(["kube-controller-manager", "admin (kubectl-edit)"]),
+        by([
+            "system:cloud-controller-manager",
+            "system:cluster-autoscaler",
+        ]),
         fight("kube-system", "a"),
+        fight("openshift-ingress", "a"),
         fight("off", "a"),
-        fight_on("apps/v1", "Deployment", template),
-        fight_on("v1", "Secret", "data.a"),
-        fight_on("v1", "Node", "spec.a"),
-        fight_on("v1", "Pod", "spec.a"),
-        fight_on("v1", "Event", "count"),
-        fight_on("apps/v1", "ReplicaSet", "spec.a"),
-        fight_on("coordination.k8s.io/v1", "Lease", "spec.a"),
+        fight_on("v1", "Secret"),
+        fight_on("v1", "Node"),
+        fight_on("v1", "Pod"),
+        fight_on("v1", "Event"),
+        fight_on("apps/v1", "ReplicaSet"),
+        fight_on("coordination.k8s.io/v1", "Lease"),
+        fight_on("certificates.k8s.io/v1", "CertificateSigningRequest"),
         fight_on(
             "admissionregistration.k8s.io/v1",
             "MutatingWebhookConfiguration",
-            "webhooks",
         ),
     ];
     for (loops, expected) in [(&with[..], 1), (&without[..], 0)] {
@@ -156,6 +173,11 @@ fn only_some_loops_get_a_breaker() {
             let mut leader = Leader::new("");
             leader.sees(0, std::slice::from_ref(found));
             assert_eq!(leader.list.breakers.len(), expected, "{found:?}");
+            assert_eq!(
+                leader.list.notes.of(found).is_some(),
+                expected == 0,
+                "{found:?}"
+            );
         }
     }
 }
@@ -164,7 +186,7 @@ fn only_some_loops_get_a_breaker() {
 fn with_no_webhook_of_their_own_only_listed_kinds_get_breakers() {
     let mut leader = Leader::new("");
     leader.can_add_rules = false;
-    let listed = fight_on("apps/v1", "Deployment", "spec.replicas");
+    let listed = fight_on("apps/v1", "Deployment");
     leader.sees(0, &[fight("staging", "a"), listed]);
     assert_eq!(
         [leader.count_in("staging"), leader.count_in("shop")],
@@ -186,6 +208,10 @@ fn one_that_never_acts_goes_quietly_with_its_loop() {
     let mut leader = Leader::new("");
     assert_eq!(leader.sees(0, &[fight("shop", "a")]), "");
     assert_eq!(leader.sees(100, &[fight("shop", "a")]), "");
+    assert_eq!(
+        Breaker::listed(leader.list.breakers.clone(), leader.now),
+        []
+    );
     assert_eq!(leader.count_in("shop"), 1);
     assert_eq!(leader.sees(1, &[]), "");
     assert_eq!(leader.count_in("shop"), 0);
@@ -247,13 +273,13 @@ fn many(namespace: &str, count: usize) -> Vec<Loop> {
 #[test]
 fn a_full_list_is_shared_fairly_and_does_not_flap() {
     let mut leader = Leader::new("");
-    let mut loops = many("noisy", 1000);
+    let mut loops = many("noisy", 250);
     leader.sees(0, &loops);
     assert_eq!(leader.count_in("noisy"), MAX_BREAKERS);
-    loops.extend([many("quiet", 1), many("loud", 500)].concat());
+    loops.extend([many("quiet", 1), many("loud", 150)].concat());
     leader.sees(1, &loops);
     let counts = ["noisy", "quiet", "loud"].map(|namespace| leader.count_in(namespace));
-    assert_eq!(counts, [100, 1, 99]);
+    assert!(matches!(counts, [100, 1, 99] | [99, 1, 100]), "{counts:?}");
     let before = leader.list.breakers.clone();
     leader.sees(1, &loops);
     assert_eq!(leader.list.breakers, before);
@@ -286,8 +312,28 @@ fn the_list_fits_in_an_annotation_however_its_reports_grow() {
         leader.sees(1, &loops);
         assert!(to_json(&leader.list.breakers).len() < 250 << 10);
         for found in &mut loops {
-            found.fields = (0..6).map(|number| format!("{number:y<250}")).collect();
+            found
+                .fields
+                .extend((0..5).map(|number| format!("{number:y<250}")));
             found.writers = (0..8).map(|number| format!("{number:x<180}")).collect();
         }
+    }
+}
+
+#[test]
+fn the_objects_of_one_controller_share_its_interval() {
+    let mut leader = Leader::new("");
+    let bystander = Loop {
+        writers: vec!["mesh".to_owned()],
+        ..fight("other", "a")
+    };
+    leader.sees(0, &[many("shop", 40), vec![bystander]].concat());
+    for breaker in &leader.list.breakers {
+        let expected = if breaker.report.object.namespace == "shop" {
+            40
+        } else {
+            1
+        };
+        assert_eq!(breaker.plan.pacing.as_ref().unwrap().objects, expected);
     }
 }

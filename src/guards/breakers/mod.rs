@@ -1,7 +1,17 @@
-//! Slows the writes of a reported loop, and no others.
+//! Breakers change when a write of a loop is stored, and never what is stored.
 //!
-//! The leader keeps the [`BreakerList`]. Each pod has a copy in its [`BreakerTable`], beside what it
-//! has seen of each loop's writes.
+//! ```text
+//!            the leader                                   every pod
+//! watch ─► StoredSteps ─► Plan ─► BreakerList ─► Lease ─► BreakerTable ─┬► /mutate:   Skipper
+//!                           ▲                                           └► /validate: Pacer
+//!                     reported loop
+//! ```
+//!
+//! A **step** is one write, with fingerprints in place of its values. The leader makes a breaker's
+//! **plan** from the steps that its watch saw stored, so no breaker opens on reviews alone. A pod
+//! acts only on a write that fits the plan, by a writer that it has seen make three such writes.
+//!
+//! To **skip** is to keep what is stored, and is done only to noise. To **pace** is to answer late.
 
 mod acts;
 mod breaker;
@@ -10,16 +20,25 @@ mod eligibility;
 mod list;
 #[cfg(test)]
 mod list_tests;
-mod loop_history;
-mod movement;
+mod notes;
+mod pacer;
+mod parties;
+mod plan;
+#[cfg(test)]
+mod property_tests;
+mod proposals;
+mod sightings;
+mod skipper;
+mod step;
+mod stored_steps;
 mod table;
 #[cfg(test)]
 mod tests;
-mod timestamp;
-mod treatment;
 
 pub use breaker::{Breaker, BreakerState};
 pub use breaker_guard::{BREAKER, BreakerGuard};
 pub use eligibility::{Eligibility, is_never_added};
 pub use list::{BreakerList, Transition};
+pub use step::Update;
+pub use stored_steps::StoredSteps;
 pub use table::BreakerTable;

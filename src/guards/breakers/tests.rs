@@ -1,510 +1,493 @@
-//! Each row of the table in docs/breakers.md, and each rule under it.
+//! Each row of the table in docs/breakers.md, from the first write of a loop on.
 
-use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::timestamp::time_in;
-use crate::model::{Evidence, Pattern, Phase};
-use crate::testing::{BreakerRig, Rig, Who, document, merged, object, seeded, storm};
-use crate::util::Span;
+use super::BreakerState;
+use crate::testing::{BreakerRig, Routing, Success, Wakes, Who, object};
+use crate::util::{Span, Time};
 
-const OPERATOR: Who = ["operator", "manager"];
-const AGENT: Who = ["agent", "sync"];
-const MESSAGE: &str = "status.conditions[type=Ready].message";
-const TRANSITION: &str = "status.conditions[type=Ready].lastTransitionTime";
+type Reconcile = fn(&mut Value, Time, usize);
+type Edit = fn(&mut Value);
 
-fn widget() -> Value {
-    let rest = json!({"spec": {"size": 1}, "status": {"phase": "Running"}});
-    object("example.com/v1", "Widget", rest)
+pub const OPERATOR: Who = ["operator", "widget-operator"];
+pub const AGENT: Who = ["agent", "gitops"];
+
+pub fn widget() -> Value {
+    let env = json!([{"name": "A"}, {"name": "B"}, {"name": "C"}]);
+    let spec =
+        json!({"size": 0, "template": {"spec": {"containers": [{"name": "app", "env": env}]}}});
+    object(
+        "example.com/v1",
+        "Widget",
+        json!({"spec": spec, "status": {"phase": "Idle"}}),
+    )
 }
 
-fn hot_writer(evidence: Evidence, field: &str) -> BreakerRig {
-    let report = storm(&widget(), Pattern::HotWriter, Some(evidence), &[field]);
-    BreakerRig::new("", widget(), report, 1)
+fn rig() -> BreakerRig {
+    BreakerRig::new("", widget())
 }
 
-fn fight(config: &str, fields: &[&str], pods: usize) -> BreakerRig {
-    let report = storm(&widget(), Pattern::Fight, None, fields);
-    BreakerRig::new(config, widget(), report, pods)
+pub fn stamp(now: Time) -> Value {
+    json!(jiff::Timestamp::from(now).to_string())
 }
 
-fn size(size: u32) -> Value {
-    json!({"spec": {"size": size}})
+pub fn set_time(object: &mut Value, now: Time, _: usize) {
+    object["status"]["seen"] = stamp(now);
 }
 
-fn ready(status: &str, rest: Value) -> Value {
-    let condition = merged(&json!({"type": "Ready", "status": status}), rest);
-    json!({"status": {"conditions": [condition]}})
+pub fn set_message(object: &mut Value, message: &str) {
+    object["status"]["conditions"] =
+        json!([{"type": "Ready", "status": "False", "message": message}]);
 }
 
-/// One write every 10 ms. Returns the actions of those after the first second, and how many passed.
-fn run(
-    rig: &mut BreakerRig,
-    seconds: u32,
-    write: impl Fn(&BreakerRig, u32) -> (Who, Value),
-) -> (String, usize) {
-    let mut seen = std::collections::BTreeSet::new();
-    let mut passed = 0;
-    for turn in 0..(seconds + 1) * 100 {
-        rig.wait(10);
-        rig.use_next_pod();
-        let (who, patch) = write(rig, turn);
-        let action = rig.patch(who, patch);
-        if turn < 100 {
-            continue;
-        }
-        if action.is_empty() {
-            passed += 1;
-        } else {
-            seen.insert(action);
-        }
-    }
-    (Vec::from_iter(seen).join(" "), passed)
+pub fn set_request_id(object: &mut Value, _: Time, turn: usize) {
+    set_message(object, &format!("timeout, request f{turn:07}"));
 }
 
-/// Whoever does not have the stored size sets its own.
-fn take_turns(sides: [Who; 2]) -> impl Fn(&BreakerRig, u32) -> (Who, Value) {
-    move |rig, _| {
-        if rig.rig.stored["spec"]["size"] == 1 {
-            (sides[0], size(2))
-        } else {
-            (sides[1], size(1))
-        }
-    }
+pub fn env_of(object: &mut Value) -> &mut Vec<Value> {
+    object["spec"]["template"]["spec"]["containers"][0]["env"]
+        .as_array_mut()
+        .unwrap()
 }
 
-fn slowed_fight() -> BreakerRig {
-    let mut rig = fight("", &["spec.size"], 1);
-    assert_eq!(run(&mut rig, 1, take_turns([OPERATOR, AGENT])).0, "slow");
+pub fn shuffle_env(object: &mut Value, _: Time, turn: usize) {
+    env_of(object).rotate_left(1 + turn % 2);
+}
+
+pub fn set_size(size: u32) -> impl Fn(&mut Value, Time, usize) {
+    move |object, _, _| object["spec"]["size"] = size.into()
+}
+
+pub fn flip_phase(object: &mut Value, _: Time, _: usize) {
+    let is_busy = object["status"]["phase"] == "Busy";
+    object["status"]["phase"] = if is_busy { "Idle" } else { "Busy" }.into();
+}
+
+fn start_fight(rig: &mut BreakerRig, millis: u32) {
+    rig.start(OPERATOR, Wakes::AtEachVersion(millis), set_size(1));
+    rig.start(AGENT, Wakes::AtEachVersion(millis + 1), set_size(2));
+}
+
+fn paced_fight() -> BreakerRig {
+    let mut rig = rig();
+    start_fight(&mut rig, 50);
+    rig.run_for(10);
+    assert!(rig.run_for(5).iter().all(|write| write.waited > Span::ZERO));
     rig
 }
 
-fn is(outcome: (String, usize), action: &str, passed: usize) {
-    assert_eq!(outcome, (action.to_owned(), passed));
+pub fn versions(writes: &[Success]) -> usize {
+    writes.iter().filter(|write| write.is_new_version).count()
 }
 
-/// The one change per interval comes on top.
-fn is_once_a_second((actions, passed): (String, usize), action: &str, seconds: usize) {
-    assert_eq!(actions, action);
-    assert!((seconds..=seconds + 2).contains(&passed), "{passed}");
+fn is_untouched(writes: &[Success]) -> bool {
+    !writes.is_empty()
+        && writes
+            .iter()
+            .all(|write| write.is_new_version && write.waited == Span::ZERO)
+}
+
+/// The percentage of the time for which the field had this value.
+fn share(writes: &[Success], pointer: &str, value: Value) -> f64 {
+    let mut stood = 0.0;
+    for pair in writes.windows(2) {
+        if pair[0].stored.pointer(pointer) == Some(&value) {
+            stood += (pair[1].time - pair[0].time).as_secs_f64();
+        }
+    }
+    100.0 * stood / (writes[writes.len() - 1].time - writes[0].time).as_secs_f64()
+}
+
+fn note_of(rig: &BreakerRig) -> String {
+    rig.loops()[0].note.clone().unwrap_or_default()
 }
 
 #[test]
-fn absorbs_status_timestamps_but_for_one_a_second() {
-    let mut rig = hot_writer(Evidence::Timestamp, "status.lastSync");
-    let outcome = run(&mut rig, 20, |rig, _| {
-        (OPERATOR, json!({"status": {"lastSync": rig.now()}}))
-    });
-    is_once_a_second(outcome, "absorb", 20);
-    let tomorrow = json!({"status": {"lastSync": "2027-01-16T08:00:00Z"}});
-    assert_eq!(rig.patch(OPERATOR, tomorrow), "");
-}
-
-#[test]
-fn absorbs_a_message_and_its_times_but_for_one_per_interval() {
-    let mut rig = hot_writer(Evidence::Message, MESSAGE);
-    let failure = |rig: &BreakerRig, turn: u32| {
-        let rest = json!({"message": format!("request {turn}"), "lastUpdateTime": rig.now()});
-        (OPERATOR, ready("False", rest))
+fn noise_that_wakes_its_writer_ends() {
+    let transition = |object: &mut Value, now, _| {
+        object["status"]["conditions"] =
+            json!([{"type": "Ready", "status": "True", "lastTransitionTime": stamp(now)}]);
     };
-    is(run(&mut rig, 30, failure), "absorb", 3);
-    let recovery = ready(
-        "True",
-        json!({"message": "ok", "lastUpdateTime": rig.now()}),
-    );
-    assert_eq!(rig.patch(OPERATOR, recovery), "");
-}
-
-#[test]
-fn a_heartbeat_beside_a_message_stays_fresh() {
-    let mut rig = hot_writer(Evidence::Message, MESSAGE);
-    let failure = |rig: &BreakerRig, turn: u32| {
-        let rest = json!({"message": format!("request {turn}"), "lastHeartbeatTime": rig.now()});
-        (OPERATOR, ready("False", rest))
-    };
-    is_once_a_second(run(&mut rig, 10, failure), "absorb", 10);
-}
-
-#[test]
-fn absorbs_every_transition_time_of_a_status_that_stays_at_any_pace() {
-    let mut rig = hot_writer(Evidence::TransitionTime, TRANSITION);
-    let mut write = |status| {
-        rig.wait(60_000);
-        rig.patch(
-            OPERATOR,
-            ready(status, json!({"lastTransitionTime": rig.now()})),
-        )
-    };
-    let actions = ["True", "True", "True", "True", "True", "True", "False"].map(&mut write);
-    assert_eq!(actions, ["", "", "", "", "absorb", "absorb", ""]);
-}
-
-#[test]
-fn absorbs_an_order_in_status_or_a_pod_template_and_slows_one_elsewhere() {
-    let in_template = "/spec/template/spec/containers/0/env";
-    let lists = json!({"spec": {"peers": [1, 2]}, "status": {"peers": [1, 2]}});
-    for (pointer, field, action, passed) in [
-        ("/status/peers", "status.peers", "absorb", 0),
-        (
-            in_template,
-            "spec.template.spec.containers[name=app].env",
-            "absorb",
-            0,
-        ),
-        ("/spec/peers", "spec.peers", "slow", 2),
-    ] {
-        let stored = merged(&Rig::deployment("").stored, lists.clone());
-        let report = storm(&stored, Pattern::Fight, Some(Evidence::Order), &[field]);
-        let mut rig = BreakerRig::new("", stored, report, 1);
-        let reverse = |rig: &BreakerRig, _| {
-            let mut sent = rig.rig.stored.clone();
-            let list = sent.pointer_mut(pointer).unwrap();
-            list.as_array_mut().unwrap().reverse();
-            let part = field.split('.').next().unwrap();
-            (OPERATOR, json!({part: sent[part]}))
-        };
-        is(run(&mut rig, 20, reverse), action, passed);
+    let cases: [(Reconcile, u32); 5] = [
+        (set_time, 10),
+        (set_time, 1000),
+        (set_request_id, 50),
+        (shuffle_env, 700),
+        (transition, 4000),
+    ];
+    for (position, (reconcile, millis)) in cases.into_iter().enumerate() {
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::AtEachVersion(millis), reconcile);
+        rig.run_for(60);
+        assert!(rig.run_for(30).is_empty(), "case {position}");
+        assert_eq!(rig.listed_breakers()[0].state, BreakerState::Open);
     }
 }
 
 #[test]
-fn learns_a_writer_whose_writes_something_else_refuses() {
-    let mut rig = hot_writer(Evidence::TransitionTime, TRANSITION);
-    rig.patch(
-        OPERATOR,
-        ready("True", json!({"lastTransitionTime": rig.now()})),
-    );
-    let actions = [0; 5].map(|_| {
-        rig.wait(3_000);
-        let write = ready("True", json!({"lastTransitionTime": rig.now()}));
-        rig.ask(Phase::Mutate, json!({}), write)
-    });
-    assert_eq!(actions, ["", "", "", "absorb", "absorb"]);
+fn a_fast_timer_is_stored_about_once_a_second() {
+    let mut rig = rig();
+    rig.start(OPERATOR, Wakes::OnATimer(50), set_time);
+    rig.run_for(10);
+    assert!((25..=30).contains(&versions(rig.run_for(30))));
 }
 
 #[test]
-fn slows_timestamps_outside_status_to_one_a_second() {
-    let mut rig = hot_writer(Evidence::Timestamp, "metadata.annotations.seen");
-    let stamp = |rig: &BreakerRig, _| {
-        (
-            OPERATOR,
-            json!({"metadata": {"annotations": {"seen": rig.now()}}}),
-        )
-    };
-    is(run(&mut rig, 20, stamp), "slow", 20);
-}
+fn a_heartbeat_loses_one_beat_and_is_no_longer_reported() {
+    for millis in [600, 1000, 1400] {
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::OnATimer(millis), set_time);
+        let writes = rig.run_for(600);
+        assert_eq!(writes.len() - versions(writes), 1, "every {millis} ms");
+        assert_eq!((rig.loops(), rig.listed_breakers()), (vec![], vec![]));
 
-#[test]
-fn slows_a_fight_to_one_change_per_interval_and_pod() {
-    // Of three pods, each still has a writer to learn after the first second.
-    for (config, pods, passed) in [("", 1, 6), ("breakers: {interval: 20s}", 1, 3), ("", 3, 21)] {
-        let mut rig = fight(config, &["spec.size"], pods);
-        is(
-            run(&mut rig, 60, take_turns([OPERATOR, AGENT])),
-            "slow",
-            passed,
+        rig.stop_all();
+        rig.start(OPERATOR, Wakes::AtEachVersion(20), set_time);
+        rig.run_for(15);
+        assert!(
+            rig.run_for(10).is_empty(),
+            "a later storm on the same field ends"
         );
     }
 }
 
 #[test]
-fn slows_a_side_whose_rival_reaches_only_other_pods() {
-    let mut rig = fight("", &["spec.size"], 2);
-    is(run(&mut rig, 5, take_turns([OPERATOR, AGENT])), "slow", 0);
+fn a_real_change_in_a_noise_storm_is_stored() {
+    let changes: [Edit; 4] = [
+        |object| set_message(object, "password authentication failed"),
+        |object| object["status"]["state"] = json!({"failed": {}}),
+        |object| object["status"]["phase"] = "Done".into(),
+        |object| object["status"]["conditions"][0]["status"] = "True".into(),
+    ];
+    for change in changes {
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::OnATimer(50), set_request_id);
+        assert!(!rig.run_for(10).last().unwrap().is_new_version);
+        let write = rig.write_once(OPERATOR, move |object| {
+            set_request_id(object, Time::EPOCH, 1);
+            change(object);
+        });
+        assert_eq!(write.stored["status"], write.sent["status"]);
+    }
 }
 
 #[test]
-fn slows_only_the_side_that_removes() {
-    let mut rig = fight("", &["spec.extra"], 1);
-    let toggle = |rig: &BreakerRig, _| match rig.rig.stored["spec"].get("extra") {
-        Some(_) => (OPERATOR, json!({"spec": {"extra": null}})),
-        None => (AGENT, json!({"spec": {"extra": true}})),
-    };
-    is(run(&mut rig, 25, toggle), "slow", 4);
-    assert_eq!(rig.rig.stored["spec"]["extra"], true);
+fn an_armed_breaker_touches_nothing_before_three_writes_in_a_row() {
+    let mut rig = rig();
+    rig.start(OPERATOR, Wakes::AtEachVersion(50), set_request_id);
+    rig.run_for(60);
+    rig.stop_all();
+    rig.start(OPERATOR, Wakes::AtEachVersion(50), set_request_id);
+    let stored: Vec<bool> = rig
+        .run_for(5)
+        .iter()
+        .map(|write| write.is_new_version)
+        .collect();
+    assert_eq!(stored, [true, true, true, false]);
 }
 
 #[test]
-fn leaves_a_counter_alone_even_beside_a_timestamp() {
-    let mut rig = hot_writer(Evidence::Timestamp, "status.lastSync");
-    let count = |rig: &BreakerRig, turn| {
-        (
-            OPERATOR,
-            json!({"status": {"lastSync": rig.now(), "done": turn}}),
-        )
-    };
-    is(run(&mut rig, 2, count), "", 200);
+fn a_mended_controller_lands_its_order() {
+    let mut rig = rig();
+    rig.start(OPERATOR, Wakes::OnATimer(400), shuffle_env);
+    rig.run_for(15);
+    assert_eq!(versions(rig.run_for(5)), 0);
+    rig.stop_all();
+    let mut wanted = rig.stored().clone();
+    env_of(&mut wanted).swap(0, 1);
+    let spec = wanted["spec"].clone();
+    rig.start(OPERATOR, Wakes::OnATimer(400), move |object, _, _| {
+        object["spec"] = spec.clone()
+    });
+    assert_eq!(rig.run_for(5).len(), 3);
+    assert_eq!(rig.stored()["spec"], wanted["spec"]);
 }
 
 #[test]
-fn learns_the_fields_that_a_report_has_no_room_for() {
-    let mut rig = hot_writer(Evidence::Timestamp, "status.time0");
-    let stamps = |rig: &BreakerRig, _| {
-        let times = (0..20).map(|number| (format!("time{number}"), json!(rig.now())));
-        (
-            OPERATOR,
-            json!({"status": serde_json::Map::from_iter(times)}),
-        )
-    };
-    is(run(&mut rig, 5, stamps), "absorb", 5);
+fn an_order_that_matters_is_paced_and_never_skipped() {
+    let mut object = widget();
+    env_of(&mut object)[0]["value"] = "$(B)".into();
+    let mut rig = BreakerRig::new("", object);
+    rig.start(OPERATOR, Wakes::AtEachVersion(50), shuffle_env);
+    rig.run_for(10);
+    let writes = rig.run_for(20);
+    assert_eq!(versions(writes), writes.len());
+    assert!((10..=21).contains(&writes.len()), "{}", writes.len());
 }
 
 #[test]
-fn passes_what_is_no_part_of_the_fight() {
-    let old_value = |rig: &BreakerRig| take_turns([OPERATOR, AGENT])(rig, 0);
-    for (what, request, extra) in [
-        ("a new value", json!({}), size(7)),
-        (
-            "another field",
-            json!({}),
-            json!({"spec": {"color": "red"}}),
-        ),
-        (
-            "another user",
-            json!({"userInfo": {"username": "someone"}}),
-            json!({}),
-        ),
-        (
-            "another manager",
-            json!({"options": {"fieldManager": "job"}}),
-            json!({}),
-        ),
-        ("a dry run", json!({"dryRun": true}), json!({})),
-        (
-            "a stale copy",
-            json!({}),
-            json!({"metadata": {"resourceVersion": "0"}}),
-        ),
+fn a_fight_of_100_a_second_falls_to_about_one_wherever_its_calls_go() {
+    for routing in [
+        Routing::ByPath,
+        Routing::ByWriter,
+        Routing::Mixed(0x9e37_79b9_7f4a_7c15),
     ] {
-        let mut rig = slowed_fight();
-        let (who, patch) = old_value(&rig);
-        assert_eq!(rig.patch(who, patch.clone()), "slow");
-        assert_eq!(
-            rig.ask(Phase::Mutate, request, merged(&patch, extra)),
-            "",
-            "{what}"
+        let mut rig = rig();
+        rig.routing = routing;
+        start_fight(&mut rig, 10);
+        assert!(versions(rig.run_for(4)) > 370);
+        rig.run_for(6);
+        let stored = versions(rig.run_for(60));
+        assert!((25..=75).contains(&stored), "{routing:?}: {stored}");
+    }
+}
+
+#[test]
+fn each_state_keeps_its_share_of_the_time() {
+    let paces = [
+        (Wakes::AtEachVersion(20), Wakes::AtEachVersion(140)),
+        (Wakes::AtEachVersion(300), Wakes::AtEachVersion(10)),
+        (Wakes::AtEachVersion(40), Wakes::OnATimer(300)),
+    ];
+    for (revoker, granter) in paces {
+        for routing in [Routing::ByPath, Routing::ByWriter] {
+            let mut rig = rig();
+            rig.routing = routing;
+            rig.start(OPERATOR, revoker, set_size(1));
+            rig.start(AGENT, granter, set_size(2));
+            let before = share(rig.run_for(4), "/spec/size", json!(2));
+            rig.run_for(10);
+            let writes = rig.run_for(60);
+            let after = share(writes, "/spec/size", json!(2));
+            let case = format!(
+                "{revoker:?} {granter:?} {routing:?}: {before} to {after}, {} versions",
+                writes.len()
+            );
+            assert!(
+                (before - after).abs() < 20.0 && writes.len() < 130,
+                "{case}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_writer_gets_through_beside_a_bystander_that_makes_each_wait_a_conflict() {
+    let mut rig = rig();
+    start_fight(&mut rig, 30);
+    rig.start(
+        ["monitor", "monitor"],
+        Wakes::OnATimer(700),
+        |object, _, turn| object["status"]["probes"] = turn.into(),
+    );
+    rig.run_for(10);
+    let writes = rig.run_for(40);
+    for who in [OPERATOR, AGENT] {
+        let own: Vec<_> = writes.iter().filter(|write| write.who == who).collect();
+        assert!((8..=25).contains(&own.len()), "{}", own.len());
+        assert!(own.iter().all(|write| write.waited <= Span::secs(2)));
+    }
+}
+
+#[test]
+fn three_rivals_all_get_through() {
+    let mut rig = rig();
+    let third = ["mesh", "mesh"];
+    for (size, who, millis) in [(1, OPERATOR, 30), (2, AGENT, 50), (3, third, 70)] {
+        rig.start(who, Wakes::AtEachVersion(millis), set_size(size));
+    }
+    rig.run_for(10);
+    let writes = rig.run_for(60);
+    assert!(writes.len() <= 100, "{}", writes.len());
+    for who in [OPERATOR, AGENT, third] {
+        assert!(writes.iter().filter(|write| write.who == who).count() >= 10);
+    }
+}
+
+#[test]
+fn paces_one_writer_that_undoes_itself_outside_status_and_two_users_with_one_manager() {
+    let mut alone = rig();
+    alone.start(OPERATOR, Wakes::AtEachVersion(50), |object, _, turn| {
+        object["spec"]["size"] = (1 + turn % 2).into()
+    });
+    let mut copies = rig();
+    for user in ["blue", "green"] {
+        copies.start(
+            [user, "ingress"],
+            Wakes::AtEachVersion(200),
+            move |object, _, _| object["status"]["phase"] = user.into(),
+        );
+    }
+    for mut rig in [alone, copies] {
+        rig.run_for(12);
+        assert!((15..=21).contains(&rig.run_for(20).len()));
+    }
+}
+
+#[test]
+fn a_queue_and_a_lock_lose_no_throughput() {
+    let mut queue = rig();
+    queue.start(OPERATOR, Wakes::AtEachVersion(200), flip_phase);
+    let mut rigs = vec![queue];
+    for workers in [
+        [OPERATOR, AGENT],
+        [["a", "worker"], ["b", "worker"]],
+        [["ci", "a"], ["ci", "b"]],
+    ] {
+        let mut lock = rig();
+        for (turn, who) in workers.into_iter().enumerate() {
+            // Each takes the lock when it is free and its turn, and gives it back.
+            lock.start(who, Wakes::AtEachVersion(150), move |object, _, _| {
+                let spec = &mut object["spec"];
+                if spec["holder"] == turn {
+                    spec.as_object_mut().unwrap().remove("holder");
+                } else if spec["holder"].is_null() && spec["size"] == turn {
+                    spec["holder"] = turn.into();
+                    spec["size"] = (1 - turn).into();
+                }
+            });
+        }
+        rigs.push(lock);
+    }
+    for (position, mut rig) in rigs.into_iter().enumerate() {
+        assert!(is_untouched(rig.run_for(90)), "case {position}");
+        assert_eq!(rig.listed_breakers(), [], "case {position}");
+        assert!(
+            note_of(&rig).contains("may be real work"),
+            "case {position}: {}",
+            note_of(&rig)
         );
     }
 }
 
 #[test]
-fn never_slows_people_the_control_plane_or_policy_engines() {
-    for who in [
-        ["admin", "kubectl-patch"],
-        ["ci", "helm"],
-        ["ci", "Terraform"],
-        ["admin", "kube-controller-manager"],
-        ["system:node:a", "agent"],
-        [
-            "system:serviceaccount:kube-system:root-ca-cert-publisher",
-            "",
-        ],
-        ["system:serviceaccount:kyverno:background", "controller"],
+fn what_may_be_work_is_paced_to_the_ceiling_after_30_s_above_it() {
+    let cases: [Reconcile; 4] = [
+        flip_phase,
+        |object, _, turn| object["status"]["done"] = turn.into(),
+        |object, now, _| object["spec"]["syncedAt"] = stamp(now),
+        |object, _, turn| object["status"]["refs"] = json!([{"name": format!("ref-{turn}")}]),
+    ];
+    for (position, reconcile) in cases.into_iter().enumerate() {
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::AtEachVersion(25), reconcile);
+        assert!(is_untouched(rig.run_for(29)), "case {position}");
+        rig.run_for(6);
+        let stored = versions(rig.run_for(20));
+        assert!((170..=210).contains(&stored), "case {position}: {stored}");
+    }
+}
+
+#[test]
+fn passes_at_once_what_is_no_part_of_the_fight() {
+    let cases: [(Who, Edit); 4] = [
+        (OPERATOR, |object| object["spec"]["size"] = 7.into()),
+        (OPERATOR, |object| object["spec"]["other"] = 1.into()),
+        (["newcomer", "newcomer"], flip_size),
+        (OPERATOR, |object| {
+            flip_size(object);
+            object["spec"]["other"] = json!({});
+        }),
+    ];
+    for (who, edit) in cases {
+        let mut rig = paced_fight();
+        rig.stop_all();
+        assert!(rig.write_once(who, edit).is_new_version);
+    }
+}
+
+fn flip_size(object: &mut Value) {
+    object["spec"]["size"] = (3 - object["spec"]["size"].as_u64().unwrap()).into();
+}
+
+#[test]
+fn a_fight_over_other_values_is_measured_anew() {
+    let mut rig = paced_fight();
+    rig.stop_all();
+    rig.start(OPERATOR, Wakes::AtEachVersion(200), set_size(1));
+    rig.start(AGENT, Wakes::AtEachVersion(20), set_size(5));
+    rig.run_for(45);
+    let writes = rig.run_for(30);
+    assert!(writes.len() <= 32, "{}", writes.len());
+    assert!(share(writes, "/spec/size", json!(5)) > 80.0);
+}
+
+#[test]
+fn a_fight_with_a_persons_tool_is_only_reported() {
+    for manager in [
+        "kubectl-edit",
+        "Helm",
+        "kapp",
+        "pulumi-kubernetes-31df3088",
+        "Terraform",
     ] {
-        let mut rig = fight("", &["spec.size"], 1);
-        is(run(&mut rig, 1, take_turns([who, who])), "", 100);
-        // Slowing the other side is enough, and the spared side's value stands.
-        is(run(&mut rig, 15, take_turns([OPERATOR, who])), "slow", 2);
-        assert_eq!(rig.rig.stored["spec"]["size"], 1);
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::AtEachVersion(100), set_size(1));
+        rig.start(["person", manager], Wakes::AtEachVersion(100), set_size(2));
+        assert!(is_untouched(rig.run_for(40)), "{manager}");
+        assert!(note_of(&rig).contains("a person's tool"), "{manager}");
     }
 }
 
 #[test]
-fn never_slows_the_removal_of_a_finalizer() {
-    let mut rig = fight("", &["metadata.finalizers[0]"], 1);
-    let toggle = |_: &BreakerRig, turn| {
-        let finalizers = if turn % 2 == 0 {
-            json!(["a"])
-        } else {
-            json!([])
-        };
-        (OPERATOR, json!({"metadata": {"finalizers": finalizers}}))
-    };
-    is(run(&mut rig, 1, toggle), "", 100);
-}
-
-#[test]
-fn an_armed_breaker_leaves_a_slow_fight_alone_and_stops_the_next_storm() {
-    let mut rig = slowed_fight();
-    let sides = take_turns([OPERATOR, AGENT]);
-    for pause in [180_000, 50, 180_000, 50] {
-        rig.wait(pause);
-        let (who, patch) = sides(&rig, 0);
-        assert_eq!(rig.patch(who, patch), "");
+fn a_side_that_is_never_slowed_gains_and_the_row_says_so() {
+    for user in [
+        "system:serviceaccount:kyverno:admission",
+        "system:vpa-recommender",
+        "aksService",
+    ] {
+        let mut rig = rig();
+        rig.start(OPERATOR, Wakes::AtEachVersion(20), set_size(1));
+        rig.start([user, "engine"], Wakes::AtEachVersion(100), set_size(2));
+        rig.run_for(10);
+        let writes = rig.run_for(20);
+        assert!(writes.len() <= 22, "{user}: {}", writes.len());
+        assert!(
+            writes
+                .iter()
+                .all(|write| (write.who[0] == user) == (write.waited == Span::ZERO))
+        );
+        assert!(note_of(&rig).contains("is never slowed"), "{user}");
     }
-    is(run(&mut rig, 5, sides), "slow", 0);
 }
 
 #[test]
-fn a_new_spec_may_take_the_status_through_its_old_values() {
-    let mut rig = fight("", &["status.phase"], 1);
-    let phase = |phase| json!({"status": {"phase": phase}});
-    let flip = |rig: &BreakerRig, _| match rig.rig.stored["status"]["phase"].as_str() {
-        Some("Running") => (OPERATOR, phase("Busy")),
-        _ => (OPERATOR, phase("Running")),
-    };
-    is(run(&mut rig, 1, flip), "slow", 0);
-    assert_eq!(rig.patch(AGENT, size(5)), "");
-    let (who, patch) = flip(&rig, 0);
-    assert_eq!(rig.patch(who, patch), "");
-}
-
-#[test]
-fn validate_alone_answers_429_where_mutate_would_absorb() {
-    let report = storm(
-        &widget(),
-        Pattern::HotWriter,
-        Some(Evidence::Message),
-        &[MESSAGE],
-    );
-    let mut rig = BreakerRig::new("", widget(), report, 1);
-    let mut breakers = rig.tables[0].breakers();
-    breakers[0].has_rule = false;
-    rig.tables[0].replace(&breakers);
-    rig.rig.is_validating_only = true;
-    let failure = |_: &BreakerRig, turn: u32| {
-        (
-            OPERATOR,
-            ready("False", json!({"message": turn.to_string()})),
-        )
-    };
-    is(run(&mut rig, 20, failure), "slow", 2);
+fn with_validate_alone_noise_is_paced() {
+    let mut rig = rig();
+    rig.is_validating_only = true;
+    rig.start(OPERATOR, Wakes::AtEachVersion(20), set_time);
+    rig.run_for(10);
+    let writes = rig.run_for(20);
+    assert!((15..=21).contains(&versions(writes)) && versions(writes) == writes.len());
 }
 
 #[test]
 fn obeys_the_action_report_and_the_label_off() {
-    for config in [
-        "breakers: {action: report}",
-        "resources: [{group: example.com, kind: Widget, breakers: {action: report}}]",
-    ] {
-        is(
-            run(
-                &mut fight(config, &["spec.size"], 1),
-                1,
-                take_turns([OPERATOR, AGENT]),
-            ),
-            "",
-            100,
-        );
+    let mut labelled = widget();
+    labelled["metadata"]["labels"] = json!({"churnguard.dev/mode": "off"});
+    let cases = [
+        (
+            BreakerRig::new("breakers: {action: report}", widget()),
+            "their action is report",
+        ),
+        (BreakerRig::new("", labelled), "labelled off"),
+    ];
+    for (mut rig, reason) in cases {
+        start_fight(&mut rig, 100);
+        assert!(is_untouched(rig.run_for(20)));
+        assert!(note_of(&rig).contains(reason), "{}", note_of(&rig));
     }
-    let mut rig = slowed_fight();
-    let off = json!({"metadata": {"labels": {"churnguard.dev/mode": "off"}}});
-    assert_eq!(rig.patch(["admin", "kubectl-label"], off), "");
-    is(run(&mut rig, 1, take_turns([OPERATOR, AGENT])), "", 100);
-    assert!(rig.tables[0].loops(rig.rig.now)[0].is_opted_out);
 }
 
 #[test]
-fn reports_what_is_sent_and_what_is_stored_until_the_loop_is_quiet() {
-    let mut rig = fight("", &["spec.size"], 1);
-    run(&mut rig, 50, take_turns([OPERATOR, AGENT]));
-    let found = rig.tables[0].loops(rig.rig.now).remove(0);
+fn reports_the_rate_that_is_stored() {
+    let mut rig = paced_fight();
+    let stored = versions(rig.run_for(60)) as f64;
+    let found = &rig.loops()[0];
     assert!(
-        (5900.0..6100.0).contains(&found.writes_per_minute),
+        (found.stored_per_minute.unwrap() / stored - 1.0).abs() < 0.1,
         "{found:?}"
     );
-    assert!(
-        (5.0..7.0).contains(&found.stored_per_minute.unwrap()),
-        "{found:?}"
+    assert_eq!(
+        (found.actions.concat(), found.stopped_writes, &found.note),
+        ("slow".to_owned(), 0, &None)
     );
-    assert_eq!(found.actions, ["slow"]);
-    rig.wait(11_000);
-    assert_eq!(rig.tables[0].loops(rig.rig.now), []);
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Step {
-    Heartbeat,
-    Failure,
-    Fight,
-    NewSize,
-    HeartbeatWithProgress,
-    FailureWithNewReason,
-    FightWithLabel,
-    PersonsOldSize,
-    StrangersHeartbeat,
-}
-
-fn steps() -> impl Strategy<Value = Vec<(Step, u32, bool)>> {
-    let of_loop = proptest::sample::select(vec![Step::Heartbeat, Step::Failure, Step::Fight]);
-    let other = proptest::sample::select(vec![
-        Step::NewSize,
-        Step::HeartbeatWithProgress,
-        Step::FailureWithNewReason,
-        Step::FightWithLabel,
-        Step::PersonsOldSize,
-        Step::StrangersHeartbeat,
-    ]);
-    let step = prop_oneof![4 => of_loop, 1 => other];
-    let pause = prop_oneof![20 => 1..300_u32, 1 => 300..30_000_u32];
-    proptest::collection::vec((step, pause, any::<bool>()), 150)
-}
-
-fn write_for(step: Step, rig: &BreakerRig, turn: u32) -> (Who, Value) {
-    let stored = &rig.rig.stored;
-    let heartbeat = json!({"status": {"lastSeen": rig.now()}});
-    let failure = |reason: &Value| {
-        ready(
-            "False",
-            json!({"message": turn.to_string(), "reason": reason}),
-        )
-    };
-    let (side, old_size) = take_turns([OPERATOR, AGENT])(rig, turn);
-    match step {
-        Step::Heartbeat => (OPERATOR, heartbeat),
-        Step::Failure => (
-            OPERATOR,
-            failure(&stored["status"]["conditions"][0]["reason"]),
-        ),
-        Step::Fight => (side, old_size),
-        Step::NewSize => (side, size(100 + turn)),
-        Step::HeartbeatWithProgress => (
-            OPERATOR,
-            merged(&heartbeat, json!({"status": {"done": turn}})),
-        ),
-        Step::FailureWithNewReason => (OPERATOR, failure(&json!(format!("Cause{turn}")))),
-        Step::FightWithLabel => (
-            side,
-            merged(
-                &old_size,
-                json!({"metadata": {"labels": {"run": turn.to_string()}}}),
-            ),
-        ),
-        Step::PersonsOldSize => (["admin", "kubectl-edit"], old_size),
-        Step::StrangersHeartbeat => ([format!("user-{turn}").leak(), "manager"], heartbeat),
-    }
-}
-
-proptest! {
-    #![proptest_config(seeded(100))]
-
-    #[test]
-    fn no_other_write_is_touched_and_a_heartbeat_stays_fresh(steps in steps(), pods in 1..4_usize) {
-        let mut rig = fight("", &["spec.size", "status.lastSeen", MESSAGE], pods);
-        let mut stopped = 0;
-        for (turn, (step, pause, is_for_next_pod)) in (0..).zip(steps) {
-            rig.wait(pause);
-            if is_for_next_pod {
-                rig.use_next_pod();
-            }
-            let (who, patch) = write_for(step, &rig, turn);
-            let sent = merged(&rig.rig.stored, patch.clone());
-            let action = rig.patch(who, patch);
-            let stored = &rig.rig.stored;
-            let content = |object: &Value| [&object["spec"], &object["status"], &object["metadata"]["labels"]].map(Value::clone);
-            if matches!(step, Step::Heartbeat | Step::Failure | Step::Fight) && !action.is_empty() {
-                stopped += 1;
-                // What is meant is refused, and never silently dropped.
-                prop_assert_eq!(action, if matches!(step, Step::Fight) { "slow" } else { "absorb" });
-            } else {
-                prop_assert_eq!(action, "", "{:?}", step);
-                prop_assert_eq!(content(stored), content(&sent), "{:?}", step);
-            }
-            if matches!(step, Step::Heartbeat) {
-                let last_seen = time_in(document(&stored["status"]["lastSeen"]).root()).unwrap();
-                prop_assert!(rig.rig.now - last_seen < Span::secs(2));
-            }
-        }
-        prop_assert!(stopped > 0);
-    }
+#[test]
+fn no_write_waits_for_longer_than_the_interval() {
+    let mut rig = BreakerRig::new("breakers: {interval: 300ms}", widget());
+    start_fight(&mut rig, 50);
+    let longest = rig.run_for(20).iter().map(|write| write.waited).max();
+    assert_eq!(longest, Some(Span::millis(300)));
 }

@@ -1,4 +1,4 @@
-//! How long a workload waits between restarts, and between stored held values.
+//! How long a workload waits between restarts, and how fast its triggers change.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +7,13 @@ use crate::util::{Span, Time};
 
 /// The clocks of churnguard's pods may differ by this much before a time counts as future-dated.
 const CLOCK_SKEW: Span = Span::secs(2);
-/// Storing a held value wakes the workload's watchers. After a few in a row, one is stored this often.
-const BETWEEN_SAVES: Span = Span::secs(1);
-const SAVES_IN_A_ROW: f64 = 4.0;
+/// Only changes that come closer together than this make the interval grow.
+pub const QUIET_SPELL: Span = Span::secs(45);
+/// Held values that come faster than this, so many in a row, may be their writer's answers to itself.
+const BETWEEN_VALUES: Span = Span::millis(750);
+const VALUES_IN_A_ROW: f64 = 12.0;
+/// A writer that went on though nothing was stored is not suspected again for this long.
+const CLEARED_FOR: Span = Span::secs(60);
 
 /// How fast a workload has been restarting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,9 +25,12 @@ pub struct Backoff {
     pub interval: Span,
     /// When a trigger last got a new value.
     pub changed: Time,
-    /// Each new value that is stored moves this on by [`BETWEEN_SAVES`].
+    /// Each new value that is stored moves this on by [`BETWEEN_VALUES`].
     #[serde(default)]
     pub busy_until: Time,
+    /// When the writer last sent new values though nothing had been stored to wake it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub came_back: Option<Time>,
 }
 
 impl Backoff {
@@ -32,6 +39,7 @@ impl Backoff {
         interval: Span::ZERO,
         changed: Time::EPOCH,
         busy_until: Time::EPOCH,
+        came_back: None,
     };
 
     /// How long the next restart must wait.
@@ -43,24 +51,20 @@ impl Backoff {
     }
 
     pub fn after_new_value(self, config: &Rollouts, now: Time) -> Self {
-        let was_quiet = now - self.changed >= config.max_interval;
+        let was_quiet = now - self.changed >= QUIET_SPELL.min(config.max_interval);
         Backoff {
             changed: now,
             interval: if was_quiet { Span::ZERO } else { self.interval },
-            busy_until: (self.busy_until.max(now) + BETWEEN_SAVES)
-                .min(now + BETWEEN_SAVES.times(SAVES_IN_A_ROW)),
+            busy_until: (self.busy_until.max(now) + BETWEEN_VALUES)
+                .min(now + BETWEEN_VALUES.times(VALUES_IN_A_ROW)),
             ..self
         }
     }
 
-    /// How long it is until another held value may be stored.
-    pub fn until_next_save(&self, now: Time) -> Span {
-        (self.busy_until - (now + BETWEEN_SAVES.times(SAVES_IN_A_ROW - 1.0))).min(BETWEEN_SAVES)
-    }
-
-    /// Whether a pod may have a newer value than the stored one.
-    pub fn may_have_unsaved_value(&self, now: Time) -> bool {
-        self.busy_until > now + BETWEEN_SAVES.times(SAVES_IN_A_ROW - 2.0)
+    /// Whether each held value may be the writer's answer to the version that stored the last one.
+    pub fn may_be_waking_itself(&self, now: Time) -> bool {
+        self.busy_until > now + BETWEEN_VALUES.times(VALUES_IN_A_ROW - 1.0)
+            && self.came_back.is_none_or(|at| now - at >= CLEARED_FOR)
     }
 
     pub fn after_restart(self, config: &Rollouts, now: Time) -> Self {

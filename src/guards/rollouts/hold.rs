@@ -1,15 +1,15 @@
 //! The rollouts guard in `/mutate`: holds trigger changes, and keeps the state on the object.
 
 use super::backoff::Backoff;
+use super::dropping::{Choice, HeldBack};
 use super::limits::Limits;
 use super::own_write::own_write_edits;
-use super::situation::{RESTART_TRIGGER, RolloutContext, Wait};
+use super::situation::{KIND_IS_NOT_WATCHED, RESTART_TRIGGER, RolloutContext, Wait, not_held};
 use super::state::{Held, RolloutState};
 use super::triggers::{TemplateChange, TriggerChange};
-use super::unsaved::{HeldBack, MAX_NOTE_BYTES};
 use crate::guards::guard::Outcome;
 use crate::guards::note::Note;
-use crate::json::{Edit, same, to_json};
+use crate::json::{Edit, same};
 use crate::model::{Action, Finding, Notice, ROLLOUT_STATE, Write, applies_field};
 use crate::util::{Span, Time};
 
@@ -42,13 +42,15 @@ pub fn hold_or_pass(
 
 /// Whether an earlier pass could have got from the stored backoff to this one.
 fn could_follow(backoff: Backoff, stored: Backoff, context: &RolloutContext) -> bool {
-    let is_recent = |at: Time| (context.now - at).max(at - context.now) <= BETWEEN_PASSES;
+    let is_recent = |at: Time| at.distance_to(context.now) <= BETWEEN_PASSES;
     match backoff.restarted {
         Some(at) if backoff.restarted != stored.restarted => is_recent(at),
         _ => {
-            backoff == stored
-                || (is_recent(backoff.changed)
-                    && backoff == stored.after_new_value(context.config, backoff.changed))
+            let expected = Backoff {
+                came_back: backoff.came_back,
+                ..stored.after_new_value(context.config, backoff.changed)
+            };
+            backoff == stored || (is_recent(backoff.changed) && backoff == expected)
         }
     }
 }
@@ -226,88 +228,77 @@ impl<'a> Pass<'a> {
             } else {
                 Wait::Budget(wait)
             };
-            return self.hold_without_storing(changes, wait);
+            return self.hold_without_storing(changes, wait, HeldBack { is_dropped: false });
         }
 
         let mut backoff = self.stored_backoff();
-        if !context.holds
+        if context.refuses
             && let Some(refused) = limits.last_refused(write)
         {
             // A refusal stores nothing, yet the workload was not quiet.
             backoff.changed = backoff.changed.max(refused);
         }
-        let backoff = backoff.after_new_value(config, now);
+        let mut backoff = backoff.after_new_value(config, now);
         if self.earlier_restart().is_some() || write.is_stale() {
             return self.restart(backoff);
         }
         let Some(wait) = context.admit(write, backoff, context.holds) else {
             return self.restart(backoff);
         };
-        if context.holds && self.is_saved_later(changes) {
-            tracing::debug!(
-                "held values keep coming, so this one is saved within a second, and not now"
-            );
-            return self.hold_without_storing(changes, wait);
-        }
-
-        let state = RolloutState::over(
-            &write.old,
-            backoff,
-            Some(Held::with(self.held.clone(), changes, now)),
-        )
-        .text();
-        if context.holds && state.len() <= MAX_STATE_BYTES {
-            self.outcome
-                .edits
-                .push(Edit::set_text(RolloutState::path(), &state));
-            self.hold(changes, wait);
-        } else {
+        if context.refuses {
             limits.note_refused(write, changes, now);
             self.keep_state();
-            self.outcome.findings.push(wait.refuse(write, changes));
+            return self.outcome.findings.push(wait.refuse(write, changes));
         }
-    }
-
-    /// Whether storing these values now would only wake their writer again. See [`super::unsaved`].
-    fn is_saved_later(&self, changes: &[TriggerChange]) -> bool {
-        let RolloutContext {
-            config,
-            now,
-            template,
-            ..
-        } = *self.context;
-        if self.earlier.is_some()
-            || self.takes_back
-            || self.stored_backoff().until_next_save(now) == Span::ZERO
-        {
-            return false;
+        if !context.holds {
+            return self.restart_too_soon(backoff, changes, KIND_IS_NOT_WATCHED);
         }
-        // If the newer value is lost, the stored one must be safe to land in its place.
-        let has_stand_in = |change: &TriggerChange| {
-            let stored = self
-                .held
-                .as_ref()
-                .and_then(|held| held.change_of(&change.field));
-            stored.is_some_and(|stored| {
-                !stored.lands_with_suffix(config) || stored.landing(config) != *stored
-            })
-        };
-        let is_small = to_json(&changes).len() <= MAX_NOTE_BYTES;
-        let all_changes = self.write.new.changes_from(&self.write.old).changes;
-        let is_stored_anyway = all_changes.iter().any(|change| {
-            !change.path.starts_with(template) && change.path != RolloutState::path()
-        });
-        changes.iter().all(has_stand_in) && is_small && !is_stored_anyway
-    }
-
-    fn hold_without_storing(&mut self, changes: &[TriggerChange], wait: Wait) {
-        self.keep_state();
-        self.outcome.edits.push(
-            HeldBack {
-                held: changes.to_vec(),
+        match self.store_or_drop(changes, limits) {
+            Choice::Store => {}
+            Choice::StoreSinceWriterCameBack => backoff.came_back = Some(now),
+            Choice::Drop => {
+                tracing::debug!("the value is dropped, and the one that is held stands in for it");
+                return self.hold_without_storing(changes, wait, HeldBack { is_dropped: true });
             }
-            .attach(),
-        );
+        }
+
+        let held = Held::with(self.held.clone(), changes, now);
+        let state = RolloutState::over(&write.old, backoff, Some(held)).text();
+        if state.len() > MAX_STATE_BYTES {
+            return self.restart_too_soon(backoff, changes, "the values exceed 16 KiB");
+        }
+        self.outcome
+            .edits
+            .push(Edit::set_text(RolloutState::path(), &state));
+        self.hold(changes, wait);
+    }
+
+    /// A refusal would lose the restart, since Reloader and others never send it again.
+    fn restart_too_soon(&mut self, backoff: Backoff, changes: &[TriggerChange], cause: &str) {
+        self.restart(backoff);
+        let finding = not_held(self.write, changes, self.context.rule, cause);
+        self.outcome.findings.push(finding);
+    }
+
+    fn store_or_drop(&self, changes: &[TriggerChange], limits: &mut Limits) -> Choice {
+        let Pass { write, context, .. } = *self;
+        let Some(stored) = &self.stored else {
+            return Choice::Store;
+        };
+        let all_changes = write.new.changes_from(&write.old).changes;
+        let is_stored_anyway = all_changes.iter().any(|change| {
+            !change.path.starts_with(context.template) && change.path != RolloutState::path()
+        });
+        if is_stored_anyway || self.takes_back || self.earlier.is_some() {
+            return Choice::Store;
+        }
+        let drops = limits.drops_of(write);
+        drops.choose(write, changes, stored, context.config, context.now)
+    }
+
+    fn hold_without_storing(&mut self, changes: &[TriggerChange], wait: Wait, note: HeldBack) {
+        self.keep_state();
+        self.outcome.edits.push(note.attach());
         self.hold(changes, wait);
     }
 
@@ -318,6 +309,7 @@ impl<'a> Pass<'a> {
                 .iter()
                 .map(|change| change.revert(write.old.root, write.new.root)),
         );
-        self.outcome.findings.push(wait.hold(write, changes));
+        let finding = wait.hold(write, changes, self.context.rule);
+        self.outcome.findings.push(finding);
     }
 }

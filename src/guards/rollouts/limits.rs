@@ -1,6 +1,10 @@
-//! The rollouts guard in `/validate`: limits, in memory, what `/mutate` has not already spaced out.
+//! What the rollouts guard counts in memory. In `/validate` it limits what `/mutate` has not already
+//! spaced out.
 
-use super::backoff::Backoff;
+use std::borrow::Cow;
+
+use super::backoff::{Backoff, QUIET_SPELL};
+use super::dropping::Drops;
 use super::situation::{RolloutContext, TEMPLATE_CHURN};
 use super::state::RolloutState;
 use super::triggers::{TemplateChange, TriggerChange};
@@ -50,6 +54,7 @@ struct WorkloadLimit {
     backoff: Backoff,
     admitted: Option<StartingPoint>,
     refused: Option<Refused>,
+    drops: Drops,
 }
 
 impl WorkloadLimit {
@@ -60,11 +65,14 @@ impl WorkloadLimit {
     }
 }
 
+#[derive(Clone)]
 struct WriterLimit {
     bucket: TokenBucket,
     /// Between two changes, once the burst is spent.
     interval: Span,
     was_refused: bool,
+    /// Its restarts by annotation are treated as triggers, until it has been quiet.
+    is_held: bool,
     admitted: Option<StartingPoint>,
     seen: Time,
 }
@@ -75,6 +83,7 @@ impl WriterLimit {
             bucket: TokenBucket::full(now),
             interval: config.min_interval,
             was_refused: false,
+            is_held: false,
             admitted: None,
             seen: now,
         }
@@ -110,6 +119,13 @@ fn workload_key(write: &Write) -> u64 {
     digest((&write.namespace, &write.name, write.old.uid.raw()))
 }
 
+/// The paths of the changes are relative to the template.
+pub fn manager_behind<'a>(write: &Write<'a>, changes: &[Change], template: &Path) -> Cow<'a, str> {
+    let first_set = changes.iter().find(|change| change.new.exists());
+    let field = first_set.map(|change| Path::owned(template.iter().chain(change.path.iter())));
+    write.manager_of(field.as_deref())
+}
+
 impl Limits {
     pub fn judge(
         &mut self,
@@ -127,12 +143,56 @@ impl Limits {
             TemplateChange::None => None,
             TemplateChange::Triggers(_) if RolloutState::advanced_by(write).is_some() => None,
             TemplateChange::Triggers(changes) => self.limit_triggers(write, changes, context),
-            TemplateChange::Other(_) if context.author == Author::Person => {
+            _ if context.author == Author::Person => {
                 tracing::debug!("a person's changes of a pod template are not limited");
                 None
             }
-            TemplateChange::Other(changes) => self.limit_churn(write, changes, context),
+            TemplateChange::Annotations { changes, .. } | TemplateChange::Other(changes) => {
+                self.limit_churn(write, changes, context)
+            }
         }
+    }
+
+    /// Counts a restart by annotation. Returns whether it is the last that its writer's limit allows,
+    /// or comes after that.
+    pub fn reaches_limit(
+        &mut self,
+        write: &Write,
+        manager: &str,
+        context: &RolloutContext,
+    ) -> bool {
+        let RolloutContext { config, now, .. } = *context;
+        let start = StartingPoint::of(write, context.template);
+        let writer = self.writer(write, manager, context);
+        if !writer.is_held && !start.repeats(writer.admitted) {
+            writer.admitted = Some(start);
+            let is_admitted = writer.admit(config, now).is_ok();
+            let has_another = writer.clone().admit(config, now).is_ok();
+            writer.is_held = !(is_admitted && has_another);
+        }
+        writer.is_held
+    }
+
+    pub fn drops_of(&mut self, write: &Write) -> &mut Drops {
+        &mut self.workload(write).drops
+    }
+
+    fn writer(
+        &mut self,
+        write: &Write,
+        manager: &str,
+        context: &RolloutContext,
+    ) -> &mut WriterLimit {
+        let RolloutContext { config, now, .. } = *context;
+        let key = digest((workload_key(write), &write.user, manager));
+        let writer =
+            (self.writers).entry(key, |writer| writer.seen, || WriterLimit::new(config, now));
+        let quiet_for = now - writer.seen;
+        if quiet_for >= config.max_interval || (writer.is_held && quiet_for >= QUIET_SPELL) {
+            *writer = WriterLimit::new(config, now);
+        }
+        writer.seen = now;
+        writer
     }
 
     pub fn last_refused(&self, write: &Write) -> Option<Time> {
@@ -188,7 +248,7 @@ impl Limits {
             *workload = WorkloadLimit {
                 backoff: backoff.after_restart(config, now),
                 admitted: Some(start),
-                refused: None,
+                ..WorkloadLimit::default()
             };
             return None;
         };
@@ -209,18 +269,8 @@ impl Limits {
             ..
         } = *context;
         let absolute = |change: &Change| Path::owned(template.iter().chain(change.path.iter()));
-        let first_set = changes
-            .iter()
-            .find(|change| change.new.exists())
-            .map(absolute);
-        let manager = write.manager_of(first_set.as_deref());
-        let key = digest((workload_key(write), &write.user, &manager));
-        let new = || WriterLimit::new(config, now);
-        let writer = self.writers.entry(key, |writer| writer.seen, new);
-        if now - writer.seen >= config.max_interval {
-            *writer = new();
-        }
-        writer.seen = now;
+        let manager = manager_behind(write, changes, template);
+        let writer = self.writer(write, &manager, context);
         let start = StartingPoint::of(write, template);
         if start.repeats(writer.admitted) {
             return None;

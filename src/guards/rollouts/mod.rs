@@ -2,6 +2,7 @@
 
 mod backoff;
 mod budget;
+mod dropping;
 mod hold;
 mod limits;
 mod own_write;
@@ -11,11 +12,11 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod triggers;
-mod unsaved;
 #[cfg(test)]
 mod writer_tests;
 
 pub use budget::{BudgetShare, SharedBudget};
+pub use dropping::is_dropped;
 pub use own_write::{is_own_write, own_write_owners};
 pub use rollout_guard::RolloutGuard;
 pub use situation::RESTART_TRIGGER;
@@ -23,4 +24,3 @@ pub use situation::RESTART_TRIGGER;
 pub use situation::TEMPLATE_CHURN;
 pub use state::{Held, RolloutState};
 pub use triggers::{TriggerChange, is_trigger};
-pub use unsaved::{Unsaved, UnsavedValues, WorkloadId};

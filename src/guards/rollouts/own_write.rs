@@ -1,4 +1,4 @@
-//! churnguard's own writes to a workload: a release, or the saving of a held value.
+//! churnguard's own writes to a workload: a release, or putting back a state that was removed.
 
 use super::state::{Held, RolloutState};
 use super::triggers::{TemplateChange, TriggerChange};
@@ -52,7 +52,7 @@ pub fn own_write_edits(
                 RolloutState::of(&write.old).map_or(sent.backoff, |stored| stored.backoff);
             vec![RolloutState::edit(&write.old, backoff, None)]
         }
-        // Saving a held value must not restart the workload.
+        // Putting the state back must not restart the workload.
         (TemplateChange::Triggers(changes), held @ Some(_)) => {
             let state = RolloutState::edit(
                 &write.old,

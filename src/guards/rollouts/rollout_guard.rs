@@ -4,10 +4,12 @@ use parking_lot::Mutex;
 
 use super::budget::SharedBudget;
 use super::hold::hold_or_pass;
-use super::limits::Limits;
+use super::limits::{Limits, manager_behind};
 use super::situation::{RESTART_TRIGGER, RolloutContext, TEMPLATE_CHURN};
 use super::state::RolloutState;
-use super::triggers::TemplateChange;
+use super::triggers::{TemplateChange, TriggerChange};
+use crate::config::Glob;
+use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
 use crate::json::{Edit, Path, same};
 use crate::model::{Action, Object, ROLLOUT_STATE, Rule, Write};
@@ -40,6 +42,7 @@ impl Guard for RolloutGuard {
             return Outcome::default();
         };
         match (&*write.subresource, context.stage) {
+            _ if write.is_deleting() => return Outcome::default(),
             ("", _) => {}
             ("status", Stage::Mutate) => return keep_state_through_status(write),
             _ => return Outcome::default(),
@@ -59,23 +62,76 @@ impl Guard for RolloutGuard {
             _ => !context.applies(TEMPLATE_CHURN),
         };
         let limits = &mut *self.limits.lock();
+        let is_never_refused =
+            !rollout.refuses && is_held_if_too_soon(write, &change, context, &rollout);
         if context.stage == Stage::Mutate {
+            if is_never_refused
+                && let Some(restart) = restart_past_limit(write, &change, &rollout, limits)
+            {
+                rollout.rule = TEMPLATE_CHURN;
+                return hold_or_pass(write, &TemplateChange::Triggers(restart), &rollout, limits);
+            }
             return hold_or_pass(write, &change, &rollout, limits);
+        }
+        if is_never_refused && context.stage == Stage::Validate {
+            return Outcome::default();
         }
         let mut finding = limits.judge(write, &change, &rollout);
         // A simulation keeps no state on the object, so the limit stands in for the hold.
-        if let Some(finding) = &mut finding
-            && context.stage == Stage::Simulate
-            && finding.rule == RESTART_TRIGGER
-            && rollout.holds
-        {
-            finding.action = Action::Hold;
+        if is_never_refused && let Some(finding) = &mut finding {
+            finding.action = if rollout.holds {
+                Action::Hold
+            } else {
+                Action::NotHeld
+            };
         }
         Outcome {
             findings: finding.into_iter().collect(),
             edits: Vec::new(),
         }
     }
+}
+
+/// Some controllers never retry a restart. A deploy tool does, and would show a hold as drift.
+fn is_held_if_too_soon(
+    write: &Write,
+    change: &TemplateChange,
+    context: &Context,
+    rollout: &RolloutContext,
+) -> bool {
+    match change {
+        TemplateChange::Triggers(_) => true,
+        TemplateChange::Annotations { changes, .. } if context.author == Author::Controller => {
+            let manager = manager_behind(write, changes, rollout.template);
+            !Glob::any(&context.config.loops.deploy_tools, &manager)
+        }
+        _ => false,
+    }
+}
+
+/// The annotations that the write changes, if they are to be treated as triggers.
+fn restart_past_limit(
+    write: &Write,
+    change: &TemplateChange,
+    rollout: &RolloutContext,
+    limits: &mut Limits,
+) -> Option<Vec<TriggerChange>> {
+    let TemplateChange::Annotations { restart, changes } = change else {
+        return None;
+    };
+    let is_own = RolloutState::sent_by_churnguard(write).is_some();
+    if is_own || rollout.is_exempt || write.is_dry_run || write.is_stale() {
+        return None;
+    }
+    let manager = manager_behind(write, changes, rollout.template);
+    let reaches_limit = limits.reaches_limit(write, &manager, rollout);
+    // Another pod may have done the counting.
+    let held = RolloutState::of(&write.old).and_then(|state| state.held);
+    let is_held = held.is_some_and(|held| {
+        let mut fields = restart.iter().map(|change| &change.field);
+        fields.all(|field| held.change_of(field).is_some())
+    });
+    (reaches_limit || is_held).then(|| restart.clone())
 }
 
 /// Most writes end here.

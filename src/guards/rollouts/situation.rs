@@ -21,11 +21,18 @@ pub const TEMPLATE_CHURN: Rule = Rule::new(
     "One writer keeps changing a pod template",
 );
 
+pub const KIND_IS_NOT_WATCHED: &str =
+    "churnguard cannot watch this kind, and would not find the change again";
+
 pub struct RolloutContext<'a> {
     pub config: &'a Rollouts,
     pub template: &'a Path<'static>,
-    /// A trigger that comes too soon is held. Otherwise it gets 429.
+    /// The rule under which a change is held.
+    pub rule: Rule,
+    /// A trigger that comes too soon is held.
     pub holds: bool,
+    /// It gets 429, as the config or the install asks. With neither of the two, it passes.
+    pub refuses: bool,
     /// The write is never held or limited, though it cannot lose a held change either.
     pub is_exempt: bool,
     pub author: Author,
@@ -45,10 +52,13 @@ impl<'a> RolloutContext<'a> {
             && [write.old.spec, write.new.spec]
                 .iter()
                 .any(|spec| spec.get("paused").is_true());
+        let refuses = config.action == RolloutAction::Reject || !context.cluster.has_releaser;
         RolloutContext {
             config,
             template,
-            holds: context.cluster.can_release && config.action == RolloutAction::Hold,
+            rule: RESTART_TRIGGER,
+            holds: !refuses && context.cluster.is_kind_watched,
+            refuses,
             is_exempt: context.is_exempt || is_paused,
             author: context.author,
             budget,
@@ -82,7 +92,7 @@ pub enum Wait {
 }
 
 impl Wait {
-    pub fn hold(self, write: &Write, changes: &[TriggerChange]) -> Finding {
+    pub fn hold(self, write: &Write, changes: &[TriggerChange], rule: Rule) -> Finding {
         let advice = match self {
             Wait::Interval(wait) => format!(
                 "The newest value lands in {}, or now with `churnguard release`.",
@@ -92,7 +102,10 @@ impl Wait {
                 "The newest value lands in its turn, or now with `churnguard release`.".to_owned()
             }
         };
-        self.finding(write, changes, Action::Hold, advice)
+        Finding {
+            rule,
+            ..self.finding(write, changes, Action::Hold, advice)
+        }
     }
 
     pub fn refuse(self, write: &Write, changes: &[TriggerChange]) -> Finding {
@@ -117,9 +130,28 @@ impl Wait {
             Wait::Budget(_) => "while the cluster's restart budget is spent",
         };
         let problem = format!("{} changes {names} {cause}", write.user);
-        let field = changes
-            .first()
-            .map_or_else(Path::default, |change| change.field.clone());
-        Finding::new(RESTART_TRIGGER, action, field, problem, advice)
+        Finding::new(
+            RESTART_TRIGGER,
+            action,
+            first_field(changes),
+            problem,
+            advice,
+        )
     }
+}
+
+/// For a restart that comes too soon, and passes all the same.
+pub fn not_held(write: &Write, changes: &[TriggerChange], rule: Rule, cause: &str) -> Finding {
+    let names = list(changes.iter().map(TriggerChange::name), 2);
+    let problem = format!(
+        "{} changes {names} too soon, and that cannot be held, since {cause}",
+        write.user
+    );
+    let advice = "The workload restarts now. Find what keeps changing the config behind it.";
+    Finding::new(rule, Action::NotHeld, first_field(changes), problem, advice)
+}
+
+fn first_field(changes: &[TriggerChange]) -> Path<'static> {
+    let first = changes.first();
+    first.map_or_else(Path::default, |change| change.field.clone())
 }

@@ -88,7 +88,7 @@ impl RolloutState {
         (!managed_fields::is_owned(&write.new, &RolloutState::path())).then_some(state)
     }
 
-    /// The state in a write of churnguard's own: a release, or the saving of a held value.
+    /// The state in a write of churnguard's own: a release, or putting the state back.
     pub(super) fn sent_by_churnguard(write: &Write) -> Option<Self> {
         if write.field_manager.as_deref() != Some(RELEASE_MANAGER) {
             return None;

@@ -28,15 +28,71 @@ fn an_hour_of_churn_restarts_at_doubling_intervals() {
 }
 
 #[test]
-fn the_interval_resets_only_after_a_quiet_spell() {
-    for (quiet, expected) in [(290, "hold"), (300, "")] {
-        let mut rig = Rig::holding();
-        rig.wait(10);
-        assert!(rig.release_if_due());
-        rig.wait(quiet - 10);
-        assert_eq!(rig.patch(hash(3)), "");
-        rig.wait(10);
-        assert_eq!(rig.patch(hash(4)), expected, "after {quiet} s");
+fn the_interval_grows_only_while_changes_come_under_45_s_apart() {
+    for (gap, is_ever_held) in [(44, true), (45, false), (60, false)] {
+        let mut rig = Rig::deployment("");
+        let mut taken = String::new();
+        for value in 0..20 {
+            taken += &rig.patch(hash(value));
+            rig.wait(gap);
+            rig.release_if_due();
+        }
+        assert_eq!(taken.contains("hold"), is_ever_held, "every {gap} s");
+    }
+}
+
+fn restart(value: impl ToString) -> Value {
+    json!({"spec": {"template": {"metadata": {"annotations": {"restartedAt": value.to_string()}}}}})
+}
+
+#[test]
+fn restarts_by_annotation_past_the_limit_are_held_but_for_a_deploy_tools() {
+    for (manager, past_limit, lands) in [
+        ("vso", "hold", "7"),
+        ("argocd-controller", "throttle", "4"),
+        ("kubectl-rollout", "", "7"),
+    ] {
+        let mut rig = Rig::deployment("");
+        rig.write_as(manager);
+        let taken: Vec<String> = (0..8).map(|value| rig.patch(restart(value))).collect();
+        assert_eq!(
+            taken,
+            ["", "", "", "", "", past_limit, past_limit, past_limit]
+        );
+        rig.lands();
+        assert_eq!(
+            rig.stored["spec"]["template"]["metadata"]["annotations"]["restartedAt"],
+            lands
+        );
+        assert_eq!(rig.patch(restart("after a quiet spell")), "");
+    }
+}
+
+#[test]
+fn a_trigger_that_cannot_be_held_passes_with_a_warning() {
+    let mut unwatched = Rig {
+        is_kind_watched: false,
+        ..Rig::deployment("")
+    };
+    assert_eq!(
+        [unwatched.patch(hash(1)), unwatched.patch(hash(2))],
+        ["", "warn"]
+    );
+    assert_eq!(unwatched.live_hash(), "2");
+
+    let mut rig = Rig::holding();
+    let large = "x".repeat(20_000);
+    assert_eq!(rig.patch(hash(&large)), "warn");
+    assert_eq!(rig.live_hash(), &large);
+}
+
+#[test]
+fn a_trigger_that_mutate_has_missed_is_not_refused() {
+    let mut rig = Rig::deployment("");
+    for value in 0..5 {
+        let new = merged(&rig.stored, hash(value));
+        assert!(rig.call(&new, Phase::Validate).is_allowed);
+        rig.stored = new;
     }
 }
 
@@ -218,7 +274,7 @@ fn answers_429_where_it_cannot_hold_and_still_doubles() {
     let rigs = [
         Rig::deployment("rollouts: {action: reject}"),
         Rig {
-            can_release: false,
+            has_cluster: false,
             ..Rig::deployment("")
         },
         Rig {

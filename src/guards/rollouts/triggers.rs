@@ -12,7 +12,12 @@ const HELD_SUFFIX: &str = "-held";
 pub enum TemplateChange<'a> {
     None,
     Triggers(Vec<TriggerChange>),
-    /// The paths are relative to the template.
+    /// Beside any triggers, only annotations change, which is how other programs restart a workload.
+    Annotations {
+        restart: Vec<TriggerChange>,
+        changes: Vec<Change<'a>>,
+    },
+    /// The paths of these changes, and of those above, are relative to the template.
     Other(Vec<Change<'a>>),
 }
 
@@ -24,19 +29,26 @@ impl<'a> TemplateChange<'a> {
         if diff.is_empty() {
             return TemplateChange::None;
         }
+        let has_both = before.exists() && after.exists();
+        if !has_both || diff.is_full() {
+            return TemplateChange::Other(diff.changes);
+        }
         let as_trigger = |change: &Change| {
-            let within = trigger_path(change, config)?;
-            let field = Path::owned(template.iter().chain(within));
+            let within = trigger_path(change, config).or_else(|| annotation_path(change))?;
             Some(TriggerChange {
+                field: Path::owned(template.iter().chain(within)),
                 from: value_at(before, within),
                 to: value_at(after, within),
-                field,
             })
         };
-        let has_both = before.exists() && after.exists();
+        let are_all_triggers = diff.changes.iter().all(|change| is_trigger(change, config));
         match diff.changes.iter().map(as_trigger).collect() {
-            Some(changes) if has_both && !diff.is_full() => TemplateChange::Triggers(changes),
-            _ => TemplateChange::Other(diff.changes),
+            Some(restart) if are_all_triggers => TemplateChange::Triggers(restart),
+            Some(restart) => TemplateChange::Annotations {
+                restart,
+                changes: diff.changes,
+            },
+            None => TemplateChange::Other(diff.changes),
         }
     }
 }
@@ -46,46 +58,54 @@ pub fn is_trigger(change: &Change, config: &Rollouts) -> bool {
     trigger_path(change, config).is_some()
 }
 
-/// The annotation or env entry that the change belongs to, if that is a trigger.
-fn trigger_path<'c, 'a>(change: &'c Change<'a>, config: &Rollouts) -> Option<&'c [Step<'a>]> {
-    let both = |test: fn(Node) -> bool| {
-        [change.old, change.new]
-            .into_iter()
-            .all(|side| !side.exists() || test(side))
-    };
-    let is_env = |name: &str| {
-        config
-            .triggers
-            .iter()
-            .any(|trigger| matches!(trigger, Trigger::Env(glob) if glob.matches(name)))
-    };
-    let is_plain_entry = |entry: Node| {
-        entry
-            .entries()
-            .all(|(key, value)| (key == "name" || key == "value") && value.is_string())
-    };
-    let path = change.path.0.as_slice();
-    match path {
-        [metadata, annotations, Step::Key(key)]
-            if metadata.is("metadata") && annotations.is("annotations") =>
-        {
-            let is_trigger = config
-                .triggers
-                .iter()
-                .any(|trigger| matches!(trigger, Trigger::Annotation(glob) if glob.matches(key)));
-            (is_trigger && both(|value| value.is_string())).then_some(path)
-        }
-        [.., env, Step::Named { name }] if env.is("env") => {
-            (is_env(name) && both(is_plain_entry)).then_some(path)
-        }
-        [.., env, Step::Named { name }, value] if env.is("env") && value.is("value") => {
-            (is_env(name) && both(|value| value.is_string())).then_some(path.split_last()?.1)
-        }
-        _ => None,
-    }
+fn both_sides(change: &Change, test: fn(Node) -> bool) -> bool {
+    let mut sides = [change.old, change.new].into_iter();
+    sides.all(|side| !side.exists() || test(side))
 }
 
-pub(super) fn value_at(object: Node, field: &[Step]) -> Option<String> {
+fn annotation_path<'c, 'a>(change: &'c Change<'a>) -> Option<&'c [Step<'a>]> {
+    let is_annotation = matches!(&*change.path, [metadata, annotations, Step::Key(_)]
+        if metadata.is("metadata") && annotations.is("annotations"));
+    (is_annotation && both_sides(change, |value| value.is_string())).then_some(&change.path)
+}
+
+/// The annotation or env entry that the change belongs to, if that is a trigger.
+fn trigger_path<'c, 'a>(change: &'c Change<'a>, config: &Rollouts) -> Option<&'c [Step<'a>]> {
+    let path = change.path.0.as_slice();
+    let entry = match path {
+        [.., env, Step::Named { .. }] if env.is("env") && both_sides(change, is_plain_entry) => {
+            path
+        }
+        [.., env, Step::Named { .. }, value]
+            if env.is("env")
+                && value.is("value")
+                && both_sides(change, |value| value.is_string()) =>
+        {
+            path.split_last()?.1
+        }
+        _ => annotation_path(change)?,
+    };
+    names_a_trigger(entry, config).then_some(entry)
+}
+
+fn is_plain_entry(entry: Node) -> bool {
+    let mut fields = entry.entries();
+    fields.all(|(key, value)| (key == "name" || key == "value") && value.is_string())
+}
+
+/// `entry` is the path of an annotation or of an env entry.
+fn names_a_trigger(entry: &[Step], config: &Rollouts) -> bool {
+    config
+        .triggers
+        .iter()
+        .any(|trigger| match (trigger, entry.last()) {
+            (Trigger::Annotation(glob), Some(Step::Key(key))) => glob.matches(key),
+            (Trigger::Env(glob), Some(Step::Named { name })) => glob.matches(name),
+            _ => false,
+        })
+}
+
+fn value_at(object: Node, field: &[Step]) -> Option<String> {
     let found = object.at(field);
     found.exists().then(|| {
         if found.is_object() {
@@ -112,6 +132,11 @@ impl TriggerChange {
             Some(Step::Key(name) | Step::Named { name }) => name,
             _ => "",
         }
+    }
+
+    /// Otherwise it was held because its writer was past the limit on template changes.
+    pub fn is_configured(&self, config: &Rollouts) -> bool {
+        names_a_trigger(&self.field, config)
     }
 
     /// A stored state is not trusted to name just any field.

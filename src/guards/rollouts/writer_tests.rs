@@ -41,24 +41,42 @@ fn terraform_gets_back_what_it_sent() {
 }
 
 #[test]
-fn a_writer_that_each_version_wakes_gets_about_one_a_second() {
+fn a_writer_that_each_version_wakes_stops_and_still_gets_its_restart() {
+    let mut rig = Rig::deployment("");
+    let mut sent = 0;
+    let mut seen_version = 0;
+    while std::mem::replace(&mut seen_version, rig.version()) != rig.version() {
+        assert!(matches!(rig.patch(hash(sent)).as_str(), "" | "hold"));
+        sent += 1;
+        assert!(sent < 20);
+    }
+    assert_eq!(rig.lands(), (sent - 2).to_string());
+}
+
+#[test]
+fn a_writer_that_goes_on_by_itself_loses_two_values_a_minute_and_lands_its_last() {
     let mut rig = Rig::deployment("");
     for value in 0..500 {
         rig.now = rig.now + Span::millis(9);
-        assert!(matches!(rig.patch(hash(value)).as_str(), "" | "hold"));
-        rig.save_if_due();
+        rig.patch(hash(value));
     }
-    assert!(rig.version() <= 12, "{} versions in 5 s", rig.version());
+    assert_eq!(rig.version(), 1 + 500 - 2);
     assert_eq!(rig.lands(), "499");
 }
 
 #[test]
-fn a_pod_that_dies_with_an_unsaved_value_still_lands_a_restart() {
-    let mut rig = Rig::deployment("");
-    (0..20).for_each(|value| drop(rig.patch(hash(value))));
-    assert_eq!(rig.unsaved.all().len(), 1);
-    rig.unsaved = Default::default();
-    assert_ne!(rig.lands(), "0");
+fn a_long_storm_under_reloader_stores_few_versions_and_ends_on_the_last_config() {
+    let mut model = Model::new(Writer::Reloader);
+    let mut versions = Vec::new();
+    for second in 1..=240 {
+        model.take(Step::Wait(1));
+        model.take(Step::Release);
+        model.take(Step::Configure(second));
+        versions.push(model.rig.version());
+    }
+    assert!(versions[239] - versions[180] <= 7, "{versions:?}");
+    model.settle();
+    assert_eq!(model.pods_read, 240);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,7 +145,6 @@ impl Model {
     }
 
     fn release(&mut self) {
-        self.rig.save_if_due();
         let Some(mut released) = self.rig.due_release() else {
             return;
         };
@@ -180,11 +197,11 @@ proptest! {
     fn the_pods_end_up_on_the_last_config_and_nothing_stays_held(
         writer in prop::sample::select(vec![Writer::Wave, Writer::WaveWithWebhook, Writer::Reloader]),
         steps in prop::collection::vec(prop_oneof![
-            5 => (0..3u8).prop_map(Step::Configure),
+            9 => (0..3u8).prop_map(Step::Configure),
             2 => (0..40u32).prop_map(Step::Wait),
             2 => Just(Step::Release),
             1 => Just(Step::OtherPod),
-        ], 0..24),
+        ], 0..48),
     ) {
         let mut model = Model::new(writer);
         steps.into_iter().for_each(|step| model.take(step));

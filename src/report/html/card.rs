@@ -70,7 +70,8 @@ pub fn card(entry: &Entry, has_chart: bool) -> Markup {
 
 fn past_of(action: &str) -> &str {
     match action {
-        "slow" | "throttle" => "answered 429",
+        "slow" => "slowed writes",
+        "throttle" => "answered 429",
         "absorb" => "let writes succeed without storing them",
         "hold" => "held restarts",
         "restore" => "put a stripped key back",

@@ -22,6 +22,14 @@ use crate::util::{BoundedMap, Span, Time, printable};
 /// The detector lists a loop for at least 10 s after its last write, so none is missed.
 const BETWEEN_LOOKS: Span = Span::secs(5);
 const BATCH_BYTES: usize = 256 << 10;
+/// These hold credentials, which must stay out of any log.
+const NEVER_LOGGED: [&str; 5] = [
+    "secrets",
+    "oauthaccesstokens.oauth.openshift.io",
+    "oauthauthorizetokens.oauth.openshift.io",
+    "oauthclients.oauth.openshift.io",
+    "tokens.management.cattle.io",
+];
 const BUSIEST: usize = 5;
 
 type Batch = Vec<(AuditWrite, Option<Document<'static>>)>;
@@ -194,18 +202,18 @@ impl<'a> Replayer<'a> {
                 }
                 .key(),
             );
-            // Their values must stay out of any log.
             if let Some(Counted {
                 resource,
                 has_update_without_body: true,
                 ..
             }) = counted
                 && lacks_fields
-                && resource != "secrets"
+                && !NEVER_LOGGED.contains(&resource.as_str())
             {
                 let plural = resource.split('.').next().unwrap_or(resource);
                 let resources = by_group.entry(object.group()).or_default();
-                resources.extend([plural.to_owned(), format!("{plural}/*")]);
+                // Any other subresource may hold a secret, as `serviceaccounts/token` does.
+                resources.extend(["", "/status", "/scale"].map(|part| format!("{plural}{part}")));
             }
         }
         if by_group.is_empty() {

@@ -67,7 +67,7 @@ fn label_of_group(group: &str) -> String {
 }
 
 impl ClusterWatch {
-    /// `show` is told of each write of an object that `scope` names.
+    /// `show` is told of each write of an object that is seen whole.
     pub fn new(
         client: kube::Client,
         scope: Scope,

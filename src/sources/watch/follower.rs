@@ -161,8 +161,9 @@ impl Follower {
         let mut tracker = shared.tracker.lock();
         match self.purpose {
             Purpose::CountWrites => tracker.count(resource, &event, &config, now),
-            Purpose::HotObject { .. } => tracker.compare(resource, event, &config, now, |_| {}),
-            Purpose::NamedObject => tracker.compare(resource, event, &config, now, &shared.show),
+            Purpose::HotObject { .. } | Purpose::NamedObject => {
+                tracker.compare(resource, event, &config, now, &shared.show)
+            }
             Purpose::FollowDiscovery => {}
         }
     }

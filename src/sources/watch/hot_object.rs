@@ -169,7 +169,9 @@ impl HotObject {
         let is_named = turn.found.is_some_and(|found| now - found >= AFTER_FINDING);
         if self.is_storm(now) {
             let has_had_its_time = lasted >= STORM_TURN.max(config.min_duration.times(1.5));
-            return is_named || (waiting.storms > 0 && has_had_its_time);
+            // A slow loop that has turned into a storm is watched until its new pace is known.
+            let is_measured = self.pace.is_storm(4, config.min_duration, now);
+            return (is_named && is_measured) || (waiting.storms > 0 && has_had_its_time);
         }
         let has_had_its_share = is_named
             || lasted >= OTHER_TURN

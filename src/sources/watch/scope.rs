@@ -7,6 +7,7 @@ use futures::StreamExt;
 
 use crate::config::Glob;
 use crate::k8s::{ApiError, Collection, Discovery};
+use crate::model::GroupKind;
 
 pub const CONCURRENT_GROUPS: usize = 8;
 
@@ -67,7 +68,7 @@ impl Target {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     /// Empty for all.
     pub namespace: String,
@@ -76,6 +77,8 @@ pub struct Scope {
     /// With none, every resource.
     pub targets: Vec<Target>,
     pub exclude: Vec<Glob>,
+    /// Leaves out every other kind.
+    pub only_kinds: Option<Vec<GroupKind>>,
 }
 
 impl Scope {
@@ -84,7 +87,8 @@ impl Scope {
         // The core group serves the same Events.
         let is_duplicate = collection.name() == "events.events.k8s.io";
         if self.targets.is_empty() {
-            let is_in_scope = self.namespace.is_empty() || collection.is_namespaced;
+            let is_in_scope = (self.namespace.is_empty() || collection.is_namespaced)
+                && (self.only_kinds.as_ref()).is_none_or(|kinds| kinds.contains(&collection.id()));
             let is_wanted = is_in_scope && !is_duplicate && !self.excludes(collection);
             return if is_wanted { vec![None] } else { Vec::new() };
         }

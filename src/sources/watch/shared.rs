@@ -19,7 +19,7 @@ pub struct Shared {
     pub tracker: Mutex<Tracker>,
     pub states: Mutex<States>,
     pub changed_groups: ChangedGroups,
-    /// Is told of each write of an object that was asked for by name.
+    /// Is told of each write of an object that is seen whole.
     pub show: Box<dyn Fn(&ObjectWrite) + Send + Sync>,
 }
 

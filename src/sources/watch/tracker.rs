@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::detect::{
     Detector, Effect, FieldChanges, Loop, Observation, Source, Update, Versions, changes_between,
 };
+use crate::guards::breakers::{self, StoredSteps};
 use crate::json::{Change, Node};
 use crate::k8s::{EventType, WatchEvent};
 use crate::model::{Object, ObjectId, managed_fields};
@@ -27,7 +28,13 @@ pub struct ObjectWrite<'a> {
     pub event_type: EventType,
     /// Empty if the write left no trace of it.
     pub manager: &'a str,
+    pub subresource: &'a str,
     pub changes: &'a [Change<'a>],
+    /// `old` does not exist unless the write is an update.
+    pub old: &'a Object<'a>,
+    pub new: &'a Object<'a>,
+    /// The object was asked for by name.
+    pub is_asked_for: bool,
 }
 
 /// An object that needs a full watch.
@@ -50,6 +57,21 @@ pub struct Tracker {
     versions: HashMap<u64, KeptVersion>,
     rates: HashMap<String, (Arc<WatchedResource>, Rate)>,
     started: Time,
+}
+
+impl ObjectWrite<'_> {
+    /// Lets the breakers know of an update.
+    pub fn add_to(&self, steps: &mut StoredSteps, config: &Config) {
+        let update = breakers::Update {
+            object: self.object,
+            old: self.old,
+            new: self.new,
+            subresource: self.subresource,
+            is_stored: &|_| true,
+            time: self.time,
+        };
+        steps.record(&update, self.changes, self.manager, config);
+    }
 }
 
 impl Tracker {
@@ -131,7 +153,11 @@ impl Tracker {
             time: now,
             event_type: event.event_type,
             manager: &new.managers().next().unwrap_or_default(),
+            subresource: "",
             changes: &[],
+            old: &Object::default(),
+            new,
+            is_asked_for,
         };
         match (event.event_type, &previous) {
             (EventType::Modified, Some(previous)) => {
@@ -184,7 +210,9 @@ impl Tracker {
         }
         show(&ObjectWrite {
             manager: &manager,
+            subresource: &subresource,
             changes: &changes,
+            old,
             ..*write
         });
         let update = Update {

@@ -3,19 +3,43 @@
 use jiff::Timestamp;
 
 use crate::json::Node;
-use crate::util::Time;
+use crate::util::{Span, Time};
+
+/// How far a writer's clock may be from churnguard's.
+const ABOUT_NOW: Span = Span::secs(30);
+
+pub fn is_about_now(time: Time, now: Time) -> bool {
+    time.distance_to(now) <= ABOUT_NOW
+}
+
+pub fn is_current_time(value: Node, now: Time) -> bool {
+    time_in(value).is_some_and(|time| is_about_now(time, now))
+}
 
 /// RFC 3339, what Go's `Time.String` prints, or a Unix time in any unit from seconds to nanoseconds.
+/// The value must be nothing else.
 pub fn time_in(value: Node) -> Option<Time> {
     let text = value.scalar_text();
     if let Ok(number) = text.parse::<f64>() {
         return unix_time(number);
     }
-    let stamp = text.parse::<Timestamp>().ok().or_else(|| {
-        let date_time_and_offset: Vec<&str> = text.split(' ').take(3).collect();
-        Timestamp::strptime("%Y-%m-%d %H:%M:%S%.f %z", date_time_and_offset.join(" ")).ok()
-    });
-    stamp.map(Time::from)
+    // jiff would read past a remark in brackets.
+    let stamp = text
+        .parse::<Timestamp>()
+        .ok()
+        .filter(|_| !text.contains('['));
+    stamp.or_else(|| go_time(&text)).map(Time::from)
+}
+
+/// `2026-01-01 00:00:00.5 +0000 UTC m=+12.5`.
+fn go_time(text: &str) -> Option<Timestamp> {
+    let (text, monotonic) = text.split_once(" m=").unwrap_or((text, "0"));
+    let (stamp, zone) = text.rsplit_once(' ')?;
+    let offset = stamp.rsplit(' ').next()?;
+    let is_utc = offset == "+0000" && ["UTC", "GMT"].contains(&zone);
+    let is_zone = zone.len() <= 5 && !zone.contains(char::is_lowercase) && offset != "+0000";
+    let stamp = Timestamp::strptime("%Y-%m-%d %H:%M:%S%.f %z", stamp).ok();
+    stamp.filter(|_| (is_utc || is_zone) && monotonic.parse::<f64>().is_ok())
 }
 
 fn unix_time(number: f64) -> Option<Time> {
@@ -61,6 +85,9 @@ mod tests {
             r#""NaN""#,
             r#""inf""#,
             r#""soon""#,
+            r#""2026-01-01 00:00:00 +0000 UTC failed""#,
+            r#""2026-01-01 00:00:00 +0000 FAIL""#,
+            r#""2026-01-01T00:00:00Z[failed]""#,
             "{}",
             "true",
         ] {

@@ -1,0 +1,199 @@
+//! How long one pod lets a write of one object's loop wait.
+//!
+//! The loop runs in slow motion. Each state stands for the same multiple of the time for which it
+//! stood before, so it keeps its share: an access that was mostly revoked stays mostly revoked.
+
+use super::parties::{Parties, Relation};
+use super::plan::{Lead, Pacing};
+use super::sightings::{Rhythm, Sighting, Sightings};
+use super::step::{FieldStep, Step};
+use crate::config::Config;
+use crate::detect::Writer;
+use crate::util::{Span, Time};
+
+/// With its way there and back, a write is then at most 2 s late.
+const LONGEST_WAIT: Span = Span::millis(1900);
+const BETWEEN_FUTILE_WRITES: Span = Span::secs(1);
+/// What a pod has seen of a writer or of a retry holds for this long.
+const RECENT: Span = Span::secs(10);
+/// Time for a second writer of a lock to show, before the first is taken for one that undoes itself.
+const TIME_TO_TELL: Span = Span::secs(1);
+/// Each writer of a storm makes one of so many steps.
+const FIRST_STEPS: u8 = 6;
+const MAX_WAITED: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Controller,
+    /// `/validate` gets a Scale with no `managedFields`, and `kubectl scale` names no manager.
+    MayBePerson,
+    Person,
+    NeverSlowed,
+}
+
+/// Why a write of the loop passes at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    UnknownWriter,
+    NeverSlowed,
+    PersonTakesPart,
+    MayBeWork,
+    /// Its last attempt has waited, and may have lost to another write meanwhile.
+    Retry,
+    /// The same, unless this pod only misses the other side's writes.
+    RetryOrNextCycle,
+    OnTime,
+}
+
+/// A write that has waited, and whose value no later step has found stored.
+struct Waited {
+    writer: Writer,
+    lead: FieldStep,
+}
+
+#[derive(Default)]
+pub struct Pacer {
+    sightings: Sightings,
+    parties: Parties,
+    waited: Vec<Waited>,
+    first_step: Option<Time>,
+    steps: u8,
+    /// When the last step was answered, or will be.
+    last_answer: Time,
+    last_in_sequence: Time,
+    last_retry: Time,
+    last_by_person: Time,
+    last_never_slowed: Time,
+}
+
+impl Pacer {
+    /// `lead` is the plan's for this step. A wait that is returned and made is told to [`Self::wait`].
+    pub fn judge(
+        &mut self,
+        step: &Step,
+        lead: Lead,
+        sighting: Sighting,
+        standing: Standing,
+        plan: &Pacing,
+        config: &Config,
+    ) -> Result<Span, Pass> {
+        let now = step.time;
+        let last_answer = std::mem::replace(&mut self.last_answer, now);
+        let mut stood = Span::ZERO;
+        if self.parties.add(step) {
+            stood = now - last_answer;
+            self.last_in_sequence = now;
+        }
+        self.waited.retain(|waited| !step.replaces(&waited.lead));
+        self.check_writer(sighting, standing, plan, config)?;
+        self.check_retry(step, lead)?;
+
+        let longest_wait = (config.breakers.interval)
+            .times(1.0 / plan.objects.max(1) as f64)
+            .min(LONGEST_WAIT);
+        let target_gap = if !self.is_futile(step, lead, plan) {
+            let at_ceiling = Span::from_secs_f64(1.0 / config.breakers.ceiling);
+            plan.is_over_ceiling
+                .then_some(at_ceiling)
+                .ok_or(Pass::MayBeWork)?
+        } else if self.has_side_that_never_waits(now) {
+            return Ok(longest_wait);
+        } else if now - self.last_retry < RECENT {
+            // Up to every second write passes at once.
+            BETWEEN_FUTILE_WRITES.times(2.0)
+        } else {
+            BETWEEN_FUTILE_WRITES
+        };
+        let target = target_gap.times(f64::from(lead.duration) / 100.0);
+        // If the longest state cannot be stretched that far, no other is.
+        let longest_duration = plan.durations.values().copied().max().unwrap_or(0).max(1);
+        let limit = longest_wait.times(f64::from(lead.duration) / f64::from(longest_duration));
+        let wait = ((now + target) - (now + stood)).min(limit);
+        (wait > Span::ZERO).then_some(wait).ok_or(Pass::OnTime)
+    }
+
+    pub fn wait(&mut self, step: &Step, lead: Lead, wait: Span) {
+        self.last_answer = step.time + wait;
+        self.waited.truncate(MAX_WAITED - 1);
+        let waited = Waited {
+            writer: step.writer,
+            lead: lead.field,
+        };
+        self.waited.insert(0, waited);
+    }
+
+    /// The fight has changed. Pacing the sides that are known would favour the one that is not.
+    pub fn start_over(&mut self) {
+        self.sightings.start_over();
+    }
+
+    pub fn has_side_that_never_waits(&self, now: Time) -> bool {
+        now - self.last_never_slowed < RECENT
+    }
+
+    fn check_writer(
+        &mut self,
+        sighting: Sighting,
+        standing: Standing,
+        plan: &Pacing,
+        config: &Config,
+    ) -> Result<(), Pass> {
+        let now = sighting.time;
+        let seen_for = now - *self.first_step.get_or_insert(now);
+        let rhythm = Rhythm {
+            gap: plan.gap,
+            longest_gap: config.loops.max_gap,
+            learns_pauses: false,
+        };
+        // Whoever was in the storm from its start is no person at a terminal.
+        self.steps = self.steps.saturating_add(1);
+        let is_late = self.steps > FIRST_STEPS && !self.sightings.knows(sighting.writer);
+        if (standing == Standing::MayBePerson && is_late) || !self.sightings.add(sighting, rhythm) {
+            return Err(Pass::UnknownWriter);
+        }
+        match standing {
+            Standing::Person => self.last_by_person = now,
+            Standing::NeverSlowed => self.last_never_slowed = now,
+            Standing::Controller | Standing::MayBePerson => {}
+        }
+        if now - self.last_by_person < RECENT {
+            Err(Pass::PersonTakesPart)
+        } else if standing == Standing::NeverSlowed {
+            Err(Pass::NeverSlowed)
+        } else if seen_for < TIME_TO_TELL && self.parties.relation() != Relation::Rivals {
+            Err(Pass::UnknownWriter)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A write to the object during a wait makes a PUT fail and a PATCH start over. If each attempt
+    /// waited, none might ever be stored.
+    fn check_retry(&mut self, step: &Step, lead: Lead) -> Result<(), Pass> {
+        let Some(position) = self.waited.iter().position(|waited| {
+            !waited.writer.is_known_to_differ(step.writer) && waited.lead.place == lead.field.place
+        }) else {
+            return Ok(());
+        };
+        let waited = self.waited.remove(position);
+        // With one writer, only that very write can have changed what the next one finds.
+        if waited.lead.found != lead.field.found && !self.parties.has_several_writers() {
+            return Ok(());
+        }
+        self.last_retry = step.time;
+        Err(if step.time - self.last_in_sequence < RECENT {
+            Pass::Retry
+        } else {
+            Pass::RetryOrNextCycle
+        })
+    }
+
+    /// The leader knows only field managers. A pod knows users too, where it sees the steps in sequence.
+    fn is_futile(&self, step: &Step, lead: Lead, plan: &Pacing) -> bool {
+        match self.parties.relation() {
+            Relation::Rivals if lead.is_return => true,
+            Relation::TakingTurns if !lead.field.is_order && step.noise.is_none() => false,
+            _ => plan.is_futile,
+        }
+    }
+}
