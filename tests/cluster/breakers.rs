@@ -256,7 +256,8 @@ async fn breakers_are_bounded_outlive_their_leader_and_go_with_the_registration(
     .await;
     let rules = own_webhook(&plane).await.unwrap();
     let expression = &rules["webhooks"][0]["matchConditions"][0]["expression"];
-    assert_eq!(expression.as_str().unwrap().matches("shop/").count(), 200);
+    // The fight is only paced, so it is not sent to `/mutate`.
+    assert_eq!(expression.as_str().unwrap().matches("shop/").count(), 199);
     let closed = guards[leader].logs("closed a breaker");
     assert!(closed.len() <= 6 && guards[leader].logs("opened a breaker").len() <= 6);
     assert!(

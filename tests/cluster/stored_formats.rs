@@ -75,10 +75,11 @@ async fn a_breaker_of_format_1_is_listed_and_paces_its_loop() {
     let mut breakers: Value = listed.as_str().unwrap().parse().unwrap();
     breakers[0]["lastActive"] = storms::now();
     *listed = breakers.to_string().into();
-    plane.api.create(&namespace("churnguard")).await.ok();
+    let install = install::Install::chart(&plane, "").await;
     plane.api.create(&lease).await.ok();
-    let guard = Guard::register(&plane, "", &[]).await;
-    breakers::until_open(&guard, "mirror").await;
+    let (guards, _service) = install.run_several(&plane, 1, &[]).await;
+    let guard = &guards[0];
+    breakers::until_open(guard, "mirror").await;
 
     let mirror = object(
         "v1",
