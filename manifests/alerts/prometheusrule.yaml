@@ -138,7 +138,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: churnguard cannot watch a configured kind, so its restarts get 429 and are not held.
+            summary: churnguard cannot watch a configured kind, so its restarts pass and are not held.
             runbook_url: docs/runbook.md#churnguardkindnotwatched
         - alert: ChurnguardCertificateExpiring
           expr: min(churnguard_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400

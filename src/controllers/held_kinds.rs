@@ -2,9 +2,9 @@
 //!
 //! A pod that starts after such a kind has left the config still watches it, so they still land.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::heartbeat::PodIdentity;
 use super::job::Job;
@@ -18,6 +18,8 @@ use crate::model::GroupKind;
 
 const TICK: Duration = Duration::from_millis(250);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
+/// A kind may get another hold between the rendering of an upgrade and its rollout.
+const NOTED_AFTER_LAST_HOLD: Duration = Duration::from_secs(60 * 60);
 
 pub struct HeldKindsKeeper {
     pub leases: Leases,
@@ -27,6 +29,8 @@ pub struct HeldKindsKeeper {
     pub kinds: Arc<WatchedKinds>,
     pub peers: Arc<Peers>,
     pub leadership: Arc<Leadership>,
+    /// For each noted kind. One that an earlier leader noted counts from when this pod read that.
+    pub last_held: BTreeMap<GroupKind, Instant>,
 }
 
 impl Job for HeldKindsKeeper {
@@ -46,16 +50,23 @@ impl Job for HeldKindsKeeper {
 }
 
 impl HeldKindsKeeper {
-    async fn update(&self) -> Result<(), ApiError> {
+    async fn update(&mut self) -> Result<(), ApiError> {
         let stored = self.peers.leases.read().held_kinds.clone();
-        let mut ids: BTreeSet<GroupKind> = (stored.iter())
-            .map(|kind| GroupKind::new(&kind.group, &kind.kind))
-            .filter(|id| self.is_workload(id) || self.kinds.synced(id).is_none())
-            .collect();
-        ids.extend(self.kinds.held.kinds());
+        let now = Instant::now();
+        let mut last_held = BTreeMap::new();
+        for kind in &stored {
+            let id = GroupKind::new(&kind.group, &kind.kind);
+            let last = self.last_held.get(&id).copied().unwrap_or(now);
+            let may_hold_again = self.is_workload(&id) && now - last < NOTED_AFTER_LAST_HOLD;
+            if may_hold_again || self.kinds.synced(&id).is_none() {
+                last_held.insert(id, last);
+            }
+        }
+        last_held.extend(self.kinds.held.kinds().into_iter().map(|id| (id, now)));
+        self.last_held = last_held.clone();
 
         let mut wanted = BTreeSet::new();
-        for GroupKind { group, kind } in ids {
+        for GroupKind { group, kind } in last_held.into_keys() {
             if let Some(served) = self.discovery.find(&group, &kind, ABSENT_LASTS).await? {
                 let resource = served.resource.plural.clone();
                 wanted.insert(HeldKind {

@@ -25,6 +25,8 @@ use crate::util::{Span, Time};
 /// Someone may depend on a timestamp, so one that is older than this is always refreshed.
 const STAYS_FRESH: Span = Span::secs(5);
 const MAX_DEPTH: usize = 48;
+/// Between letters and digits. A name such as `ec2worker01` has fewer.
+const SWITCHES_IN_AN_ID: usize = 4;
 
 static TIME_OR_ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let date = r"\d{4}[-/]\d\d[-/]\d\d[T ]";
@@ -225,13 +227,13 @@ fn without_times_and_ids(message: &str) -> Cow<'_, str> {
     })
 }
 
-/// `7f3a9c2e` is one. `1500000ms` is a number with its unit.
+/// `7f3a9c2e` and `k3x9q2m7` are ids. `1500000ms` is a number with its unit, and `worker01` a name.
 fn is_id(word: &str) -> bool {
+    let pairs = word.bytes().zip(word.bytes().skip(1));
+    let switches = pairs.filter(|(one, next)| one.is_ascii_digit() != next.is_ascii_digit());
+    let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
     let after_number = word.trim_start_matches(|letter: char| letter.is_ascii_digit());
-    let has_digit = word.contains(|letter: char| letter.is_ascii_digit());
-    let is_number = after_number.bytes().all(|byte| byte.is_ascii_alphabetic())
-        && !(after_number.len() > 1 && after_number.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    has_digit && !is_number
+    switches.count() >= if is_hex { 1 } else { SWITCHES_IN_AN_ID } && after_number.len() > 1
 }
 
 #[cfg(test)]
@@ -323,6 +325,9 @@ mod tests {
                 "request 0b1d44ee rejected",
                 false,
             ),
+            ("request K3X9Q2M7TT", "request 9ZZ4A7B1QQ", true),
+            ("failed on ec2worker01", "failed on ec2worker02", false),
+            ("Http503Error", "Http401Error", false),
             ("3 of 5 ready", "4 of 5 ready", false),
             ("copied 123456789 rows", "copied 123456790 rows", false),
             ("took 1500000ms", "took 1600000ms", false),

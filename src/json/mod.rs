@@ -17,5 +17,5 @@ mod write;
 pub use diff::{Change, Diff, differing_children, is_annotations_or_labels, same};
 pub use edit::{Edit, apply};
 pub use node::{Document, Node};
-pub use path::{Path, Step};
+pub use path::{Path, Step, key_or_digest};
 pub use quote::{push_quoted, quote, to_json, to_pretty_json};

@@ -121,7 +121,16 @@ impl fmt::Display for Path<'_> {
 }
 
 fn shown(key: &str, is_verbatim: bool) -> Cow<'_, str> {
-    if is_verbatim || is_plain_identifier(key) {
+    if is_verbatim {
+        key.into()
+    } else {
+        key_or_digest(key)
+    }
+}
+
+/// A key of a map or a list, as a report may show it.
+pub fn key_or_digest(key: &str) -> Cow<'_, str> {
+    if is_plain_identifier(key) {
         key.into()
     } else {
         format!("#{}", keyed_digest(key)).into()
@@ -141,11 +150,17 @@ fn is_plain_identifier(key: &str) -> bool {
     key.len() <= LONGEST_IDENTIFIER
         && parts.all(is_one_word)
         && !words.any(is_token)
-        && key.parse::<std::net::Ipv4Addr>().is_err()
+        && ![prefix, name].into_iter().any(is_address_or_uuid)
 }
 
 fn is_token(word: &str) -> bool {
-    word.len() >= SHORTEST_TOKEN && word.bytes().filter(u8::is_ascii_digit).count() > 2
+    let digits = word.bytes().filter(u8::is_ascii_digit).count();
+    let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
+    word.len() >= SHORTEST_TOKEN && (digits > 2 || capitals * 3 > word.len())
+}
+
+fn is_address_or_uuid(text: &str) -> bool {
+    text.parse::<std::net::Ipv4Addr>().is_ok() || text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
 #[cfg(test)]
@@ -186,6 +201,9 @@ mod tests {
             "Jane Doe",
             "hooks.example.com/services/T01",
             "10.0.0.7",
+            "10.0.0.7/32",
+            "123e4567-e89b-12d3-a456-426614174000",
+            "key-AbCdEfGhIjKlMnOpQrStUvWx",
             "tok_4eC39HqLyjWDarjtT1zdp7dc",
         ] {
             for (path, other) in paths_with(key).iter().zip(paths_with("other key")) {

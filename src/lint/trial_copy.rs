@@ -42,7 +42,11 @@ impl TrialCopy {
         let mut copied: Vec<PathBuf> = Vec::new();
         while let Some(path) = wanted.pop() {
             if !copied.iter().any(|folder| path.starts_with(folder)) {
-                wanted.extend(copy.add(&path)?);
+                // A kustomization has named the folders that it reads. Any other link may lead to a large tree.
+                let is_in_chart = (units.iter())
+                    .any(|unit| matches!(unit, Unit::Chart(chart) if path.starts_with(chart)));
+                let linked = copy.add(&path)?.into_iter();
+                wanted.extend(linked.filter(|target| is_in_chart || target.is_file()));
                 copied.extend(path.is_dir().then_some(path));
             }
         }

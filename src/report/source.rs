@@ -11,6 +11,7 @@ use super::status::{HeldRollout, Status};
 use crate::config::{Config, LiveConfig, Rollouts};
 use crate::detect::{Detector, Loop, merge_loops};
 use crate::guards::breakers::{Breaker, BreakerTable};
+use crate::json::key_or_digest;
 use crate::k8s::{Collection, HeldWorkload, StandingBlocks, WatchedKinds};
 use crate::util::{Time, printable};
 
@@ -137,7 +138,7 @@ fn held_rollout(workload: &HeldWorkload, config: &Rollouts, now: Time) -> HeldRo
         object: workload.object.clone(),
         triggers: changes
             .take(4)
-            .map(|change| printable(change.name(), 100))
+            .map(|change| printable(&key_or_digest(change.name()), 100))
             .collect(),
         since: workload.since,
         due: workload.due(config, now),

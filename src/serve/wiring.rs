@@ -208,6 +208,7 @@ impl<'a> Wiring<'a> {
             kinds: local.kinds.clone(),
             peers: self.start_up.peers.clone(),
             leadership: self.leadership.clone(),
+            last_held: Default::default(),
         });
         jobs.start(Releaser {
             api: self.leases.server.clone(),

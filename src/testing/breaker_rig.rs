@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::config;
 use super::rig::Rig;
 use super::simulation::{Simulation, Who};
 use crate::detect::{Loop, merge_loops};
@@ -126,6 +127,13 @@ impl BreakerRig {
             waited: Span::ZERO,
             successes: 0,
         });
+    }
+
+    pub fn reconfigure(&mut self, config_text: &str) {
+        self.cluster.config = config(config_text);
+        for pod in &mut self.pods {
+            pod.rig.config = config(config_text);
+        }
     }
 
     pub fn stop_all(&mut self) {

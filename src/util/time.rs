@@ -124,6 +124,15 @@ impl From<Span> for Duration {
     }
 }
 
+/// Never less than zero.
+impl Sub for Span {
+    type Output = Span;
+
+    fn sub(self, other: Span) -> Span {
+        Span(self.0.saturating_sub(other.0).max(0))
+    }
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&format!("{:#}", SignedDuration::from_millis(self.0)).replace(' ', ""))

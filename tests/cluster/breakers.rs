@@ -283,13 +283,16 @@ async fn breakers_are_bounded_outlive_their_leader_and_go_with_the_registration(
     assert!(stored.iter().all(|versions| *versions <= 40), "{stored:?}");
     assert_eq!(guards[0].metric("leader", &[]).await, 1.0);
     assert_eq!(guards[0].logs("opened a breaker").len(), 0);
+    let opt_out = "-n shop label widget fight churnguard.dev/mode=off";
+    plane
+        .kubectl(&format!("{opt_out} --dry-run=server"), "")
+        .ok();
     fight_until_paced(&plane, &fought[0])
         .await
         .warned("[breaker]");
+    assert_eq!(guards[0].logs("closed a breaker").len(), 0);
 
-    plane
-        .kubectl("-n shop label widget fight churnguard.dev/mode=off", "")
-        .ok();
+    plane.kubectl(opt_out, "").ok();
     let closed = guards[0].logged("closed a breaker", 1).await;
     assert_eq!(closed[0]["cause"], "the object is labelled off");
     drop(running);

@@ -10,7 +10,7 @@ use super::pacer::{Pass, Standing};
 use super::sightings::Sighting;
 use super::step::{Step, Update};
 use super::table::{BreakerTable, Entry, Seen};
-use crate::config::{BreakerAction, Glob};
+use crate::config::{BreakerAction, Config, Glob, LoopFacts};
 use crate::detect::{Writer, WriterKind};
 use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
@@ -70,7 +70,7 @@ impl Guard for BreakerGuard {
             return Outcome::default();
         };
         let seen = &mut *seen.lock();
-        if write.subresource != "scale" {
+        if write.subresource != "scale" && may_be_stored(write) {
             seen.is_opted_out = write.new.is_opted_out();
         }
         if let Some(reason) = why_not_judged(write, &breaker, seen, context) {
@@ -86,6 +86,12 @@ impl Guard for BreakerGuard {
             time: context.now,
         };
         let changes = update.changes();
+        if is_ignored(&changes, &breaker, context.config) {
+            tracing::debug!(
+                "the breaker passes the write: it changes no field that is not ignored"
+            );
+            return Outcome::default();
+        }
         let manager = manager_of(write, &changes);
         let writer = Writer::new(&write.user, &manager, context.config).in_pod(&write.pod);
         let Some(step) = update.step(&changes, writer, context.config) else {
@@ -111,6 +117,21 @@ impl Guard for BreakerGuard {
     }
 }
 
+fn may_be_stored(write: &Write) -> bool {
+    !write.is_dry_run && !write.is_stale()
+}
+
+/// The leader has only the digest of a key that `loops.ignore` spells out, so it keeps the breaker.
+fn is_ignored(changes: &[Change], breaker: &Breaker, config: &Config) -> bool {
+    changes.iter().all(|change| {
+        let facts = LoopFacts {
+            fields: &[format!("{:#}", change.path)],
+            ..breaker.report.facts()
+        };
+        config.loops.ignore.iter().any(|rule| rule.matches(&facts))
+    })
+}
+
 fn why_not_judged(
     write: &Write,
     breaker: &Breaker,
@@ -122,7 +143,7 @@ fn why_not_judged(
         Some("another call decides")
     } else if context.config.breaker_action(object.group(), &object.kind) == BreakerAction::Report {
         Some("its action is report")
-    } else if write.is_dry_run || write.is_stale() {
+    } else if !may_be_stored(write) {
         Some("it will not be stored")
     } else if seen.is_opted_out || write.old.is_opted_out() {
         Some("the object is labelled off")

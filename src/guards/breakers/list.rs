@@ -354,6 +354,11 @@ fn review(
         return false;
     }
     breaker.heartbeat_until.take_if(|until| now >= *until);
+    // The next burst may be real work again, and gets its own time above the ceiling.
+    let has_ended = !is_called_for && is_idle(breaker, rules, now);
+    if has_ended && let Some(pacing) = &mut breaker.plan.pacing {
+        pacing.is_over_ceiling = false;
+    }
     match breaker.state {
         _ if breaker.heartbeat_until.is_some() && breaker.state != BreakerState::Open => true,
         BreakerState::Open if now >= breaker.closes() => {
@@ -361,7 +366,7 @@ fn review(
             false
         }
         BreakerState::Open => true,
-        _ => is_called_for || !is_idle(breaker, rules, now),
+        _ => !has_ended,
     }
 }
 

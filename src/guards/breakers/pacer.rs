@@ -21,6 +21,8 @@ const TIME_TO_TELL: Span = Span::secs(1);
 /// Each writer of a storm makes one of so many steps.
 const FIRST_STEPS: u8 = 6;
 const MAX_WAITED: usize = 8;
+/// A pod may see only one of so many steps, if the others reach other pods.
+const MOST_PODS: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -84,32 +86,33 @@ impl Pacer {
             stood = now - last_answer;
             self.last_in_sequence = now;
         }
-        self.waited.retain(|waited| !step.replaces(&waited.lead));
+        self.waited.retain(|waited| !step.builds_on(&waited.lead));
         self.check_writer(sighting, standing, plan, config)?;
         self.check_retry(step, lead)?;
 
         let longest_wait = (config.breakers.interval)
             .times(1.0 / plan.objects.max(1) as f64)
             .min(LONGEST_WAIT);
-        let target_gap = if !self.is_futile(step, lead, plan) {
+        let mut target_gap = if !self.is_futile(step, lead, plan) {
             let at_ceiling = Span::from_secs_f64(1.0 / config.breakers.ceiling);
-            plan.is_over_ceiling
-                .then_some(at_ceiling)
-                .ok_or(Pass::MayBeWork)?
+            if !plan.is_over_ceiling || now - last_answer > at_ceiling.times(MOST_PODS) {
+                return Err(Pass::MayBeWork);
+            }
+            at_ceiling
         } else if self.has_side_that_never_waits(now) {
-            return Ok(longest_wait);
-        } else if now - self.last_retry < RECENT {
-            // Up to every second write passes at once.
-            BETWEEN_FUTILE_WRITES.times(2.0)
+            return rest_of(longest_wait, stood);
         } else {
             BETWEEN_FUTILE_WRITES
         };
+        if now - self.last_retry < RECENT {
+            // Up to every second write passes at once.
+            target_gap = target_gap.times(2.0);
+        }
         let target = target_gap.times(f64::from(lead.duration) / 100.0);
         // If the longest state cannot be stretched that far, no other is.
         let longest_duration = plan.durations.values().copied().max().unwrap_or(0).max(1);
         let limit = longest_wait.times(f64::from(lead.duration) / f64::from(longest_duration));
-        let wait = ((now + target) - (now + stood)).min(limit);
-        (wait > Span::ZERO).then_some(wait).ok_or(Pass::OnTime)
+        rest_of(target.min(limit + stood), stood)
     }
 
     pub fn wait(&mut self, step: &Step, lead: Lead, wait: Span) {
@@ -168,24 +171,23 @@ impl Pacer {
     }
 
     /// A write to the object during a wait makes a PUT fail and a PATCH start over. If each attempt
-    /// waited, none might ever be stored.
+    /// waited, none might ever be stored. So a writer waits again only once its write is seen stored.
     fn check_retry(&mut self, step: &Step, lead: Lead) -> Result<(), Pass> {
         let Some(position) = self.waited.iter().position(|waited| {
             !waited.writer.is_known_to_differ(step.writer) && waited.lead.place == lead.field.place
         }) else {
             return Ok(());
         };
-        let waited = self.waited.remove(position);
-        // With one writer, only that very write can have changed what the next one finds.
-        if waited.lead.found != lead.field.found && !self.parties.has_several_writers() {
-            return Ok(());
-        }
+        let mut waited = self.waited.remove(position);
         self.last_retry = step.time;
-        Err(if step.time - self.last_in_sequence < RECENT {
-            Pass::Retry
-        } else {
-            Pass::RetryOrNextCycle
-        })
+        if step.time - self.last_in_sequence >= RECENT {
+            // This pod will never see it stored.
+            return Err(Pass::RetryOrNextCycle);
+        }
+        // This attempt may lose too.
+        waited.lead = lead.field;
+        self.waited.insert(position, waited);
+        Err(Pass::Retry)
     }
 
     /// The leader knows only field managers. A pod knows users too, where it sees the steps in sequence.
@@ -196,4 +198,10 @@ impl Pacer {
             _ => plan.is_futile,
         }
     }
+}
+
+/// The wait after which a state that has `stood` for some time has stood for `target`.
+fn rest_of(target: Span, stood: Span) -> Result<Span, Pass> {
+    let wait = target - stood;
+    (wait > Span::ZERO).then_some(wait).ok_or(Pass::OnTime)
 }

@@ -65,10 +65,6 @@ impl Parties {
         }
     }
 
-    pub fn has_several_writers(&self) -> bool {
-        self.turns.iter().any(|turn| !turn.undoes_itself)
-    }
-
     fn is_rival(&self, writer: Writer) -> bool {
         let turns = (self.turns.iter()).filter(|turn| !turn.writer.is_known_to_differ(writer));
         let (own, of_others): (Vec<_>, Vec<_>) = turns.partition(|turn| turn.undoes_itself);

@@ -17,7 +17,9 @@ const BEATS_BESIDE_OTHER_WRITES: u8 = 3;
 /// Time for the leader to hear of a heartbeat, and to say so in the breaker.
 const HEARTBEAT_REMEMBERED: Span = Span::secs(15);
 /// An order that is sent so many times in a row is meant.
-const SENDS_OF_A_MEANT_ORDER: u8 = 3;
+const SENDS_OF_A_MEANT_ORDER: u32 = 3;
+/// A shuffle can look like that too, so each further order takes so many times as many sends.
+const DOUBT_PER_ORDER: u32 = 4;
 
 /// The time from a first skipped write on.
 struct Window {
@@ -37,8 +39,9 @@ pub struct Skipper {
     beats: u8,
     found_heartbeat: Option<Time>,
     last_order: u64,
-    sends_of_last_order: u8,
+    sends_of_last_order: u32,
     meant_order: Option<u64>,
+    meant_orders: u32,
 }
 
 impl Skipper {
@@ -82,8 +85,10 @@ impl Skipper {
             self.sends_of_last_order = 0;
         }
         self.sends_of_last_order = self.sends_of_last_order.saturating_add(1);
-        if self.sends_of_last_order >= SENDS_OF_A_MEANT_ORDER {
-            self.meant_order.get_or_insert(order);
+        let doubt = DOUBT_PER_ORDER.saturating_pow(self.meant_orders);
+        let is_meant = self.sends_of_last_order >= SENDS_OF_A_MEANT_ORDER.saturating_mul(doubt);
+        if is_meant && self.meant_order.replace(order) != Some(order) {
+            self.meant_orders += 1;
         }
         if self.meant_order == Some(order) {
             return Err("its writer keeps sending this very order");

@@ -39,8 +39,9 @@ pub struct FieldStep {
     pub place: u64,
     pub old: u64,
     pub new: u64,
-    /// What the write found at that place.
+    /// What the write finds at that place, and what it leaves there.
     pub found: u64,
+    pub left: u64,
     pub is_order: bool,
     pub is_removal: bool,
     pub is_in_status: bool,
@@ -88,12 +89,16 @@ impl Update<'_> {
         // A Scale leaves out a count of zero.
         let absent = if *path == replicas { "0" } else { "" };
         let old = fingerprint(change.old, absent);
+        let new = fingerprint(change.new, absent);
         let list = (path.split_last())
             .filter(|(last, _)| last.key().is_none() && !change.reordered)
             .map(|(_, list)| list);
-        let (place, found) = match list {
-            Some(list) => (digest((list, "item")), digest(self.old.root.at(list).raw())),
-            None => (digest(&**path), old),
+        let (place, [found, left]) = match list {
+            Some(list) => (
+                digest((list, "item")),
+                [self.old, self.new].map(|object| digest(object.root.at(list).raw())),
+            ),
+            None => (digest(&**path), [old, new]),
         };
         let reported_as = list.map_or_else(
             || change.path.to_string(),
@@ -104,8 +109,9 @@ impl Update<'_> {
             field: digest(&**path),
             place,
             old,
-            new: fingerprint(change.new, absent),
+            new,
             found,
+            left,
             is_order: change.reordered,
             is_removal: !change.new.exists(),
             is_in_status: path.first().is_some_and(|top| top.is("status")),
@@ -123,6 +129,13 @@ impl Step {
     pub fn replaces(&self, earlier: &FieldStep) -> bool {
         let mut fields = self.fields.iter();
         fields.any(|field| field.field == earlier.field && field.old == earlier.new)
+    }
+
+    /// Whether it shows that `earlier` was stored.
+    pub fn builds_on(&self, earlier: &FieldStep) -> bool {
+        let mut fields = self.fields.iter();
+        self.replaces(earlier)
+            || fields.any(|field| field.place == earlier.place && field.found == earlier.left)
     }
 
     pub fn is_removal(&self) -> bool {

@@ -204,6 +204,23 @@ fn a_mended_controller_lands_its_order() {
 }
 
 #[test]
+fn an_order_lands_even_after_a_shuffle_has_passed_for_a_meant_one() {
+    let mut rig = rig();
+    rig.start(OPERATOR, Wakes::OnATimer(400), shuffle_env);
+    rig.run_for(15);
+    for sends in [3, 12] {
+        rig.stop_all();
+        let mut wanted = rig.stored().clone();
+        env_of(&mut wanted).swap(0, 1);
+        rig.start(OPERATOR, Wakes::OnATimer(400), move |object, _, _| {
+            object["spec"] = wanted["spec"].clone()
+        });
+        let writes = rig.run_for(6);
+        assert_eq!((writes.len(), versions(writes)), (sends, 1));
+    }
+}
+
+#[test]
 fn an_order_that_matters_is_paced_and_never_skipped() {
     let mut object = widget();
     env_of(&mut object)[0]["value"] = "$(B)".into();
@@ -277,6 +294,29 @@ fn every_writer_gets_through_beside_a_bystander_that_makes_each_wait_a_conflict(
         assert!((8..=25).contains(&own.len()), "{}", own.len());
         assert!(own.iter().all(|write| write.waited <= Span::secs(2)));
     }
+}
+
+#[test]
+fn a_writer_gets_through_while_a_bystander_edits_another_item_of_its_list() {
+    let mut object = widget();
+    object["spec"]["rules"] = json!([{"name": "other", "weight": 0}]);
+    let mut rig = BreakerRig::new("", object);
+    rig.start(OPERATOR, Wakes::AtEachVersion(30), |object, _, _| {
+        let rules = object["spec"]["rules"].as_array_mut().unwrap();
+        if rules.len() == 1 {
+            rules.push(json!({"name": "own"}));
+        } else {
+            rules.pop();
+        }
+    });
+    rig.run_for(10);
+    rig.start(AGENT, Wakes::OnATimer(400), |object, _, turn| {
+        object["spec"]["rules"][0]["weight"] = (turn + 1).into()
+    });
+    let writes = rig.run_for(20);
+    let own: Vec<_> = writes.iter().filter(|one| one.who == OPERATOR).collect();
+    assert!((8..=25).contains(&own.len()), "{}", own.len());
+    assert!(own.iter().all(|write| write.waited <= Span::secs(2)));
 }
 
 #[test]
@@ -366,6 +406,52 @@ fn what_may_be_work_is_paced_to_the_ceiling_after_30_s_above_it() {
         let stored = versions(rig.run_for(20));
         assert!((170..=210).contains(&stored), "case {position}: {stored}");
     }
+}
+
+#[test]
+fn each_burst_gets_its_own_time_above_the_ceiling() {
+    let mut rig = rig();
+    for _ in 0..2 {
+        rig.start(OPERATOR, Wakes::AtEachVersion(25), flip_phase);
+        assert!(is_untouched(rig.run_for(25)));
+        rig.run_for(20);
+        assert!(versions(rig.run_for(10)) <= 105);
+        rig.stop_all();
+        rig.run_for(600);
+    }
+}
+
+#[test]
+fn a_counter_is_paced_only_while_it_is_fast_wherever_its_calls_go() {
+    let count: Reconcile = |object, _, _| {
+        object["status"]["done"] = (object["status"]["done"].as_u64().unwrap_or(0) + 1).into();
+    };
+    let mut rig = rig();
+    rig.routing = Routing::Mixed(0x9e37_79b9_7f4a_7c15);
+    rig.start(OPERATOR, Wakes::AtEachVersion(10), count);
+    rig.run_for(40);
+    let stored = versions(rig.run_for(20));
+    assert!((100..=300).contains(&stored), "{stored}");
+    rig.stop_all();
+    rig.start(OPERATOR, Wakes::OnATimer(1000), count);
+    assert!(is_untouched(rig.run_for(20)));
+}
+
+#[test]
+fn ignoring_a_field_by_its_private_key_ends_its_pacing() {
+    let mut rig = rig();
+    for (who, weight) in [(OPERATOR, 1), (AGENT, 2)] {
+        rig.start(who, Wakes::AtEachVersion(50), move |object, _, _| {
+            object["spec"]["targets"] = json!([{"name": "me@example.com", "weight": weight}]);
+        });
+    }
+    rig.run_for(10);
+    assert!(versions(rig.run_for(5)) <= 6);
+    rig.reconfigure(
+        "loops: {ignore: [{field: 'spec.targets[name=me@example.com]', reason: Meant}]}",
+    );
+    rig.run_for(2);
+    assert!(is_untouched(rig.run_for(5)));
 }
 
 #[test]

@@ -10,7 +10,7 @@ const CLOCK_SKEW: Span = Span::secs(2);
 /// Only changes that come closer together than this make the interval grow.
 pub const QUIET_SPELL: Span = Span::secs(45);
 /// Held values that come faster than this, so many in a row, may be their writer's answers to itself.
-const BETWEEN_VALUES: Span = Span::millis(750);
+pub const BETWEEN_VALUES: Span = Span::millis(750);
 const VALUES_IN_A_ROW: f64 = 12.0;
 /// A writer that went on though nothing was stored is not suspected again for this long.
 const CLEARED_FOR: Span = Span::secs(60);
@@ -61,10 +61,14 @@ impl Backoff {
         }
     }
 
+    /// Whether many values have come in a row.
+    pub fn is_busy(&self, now: Time) -> bool {
+        self.busy_until > now + BETWEEN_VALUES.times(VALUES_IN_A_ROW - 1.0)
+    }
+
     /// Whether each held value may be the writer's answer to the version that stored the last one.
     pub fn may_be_waking_itself(&self, now: Time) -> bool {
-        self.busy_until > now + BETWEEN_VALUES.times(VALUES_IN_A_ROW - 1.0)
-            && self.came_back.is_none_or(|at| now - at >= CLEARED_FOR)
+        self.is_busy(now) && self.came_back.is_none_or(|at| now - at >= CLEARED_FOR)
     }
 
     pub fn after_restart(self, config: &Rollouts, now: Time) -> Self {

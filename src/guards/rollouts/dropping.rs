@@ -8,6 +8,8 @@
 //! - Many values come in a row. A writer that wakes itself stops at the first that is dropped. Any
 //!   other comes back, and its values are stored again.
 //! - The trigger lands with a suffix, so its value does not matter, and it has been held for long.
+//!
+//! An annotation that is no trigger may mean something. Unless it is a time, it is never dropped.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +45,8 @@ pub enum Choice {
     /// The same, and the writer has shown that it does not wake itself.
     StoreSinceWriterCameBack,
     Drop,
+    /// Too many have come in a row to store each, and this one must not be lost in silence.
+    Refuse,
 }
 
 /// What one pod has last dropped of one workload's values.
@@ -66,6 +70,13 @@ impl Drops {
         let Some(held) = stored.still_held(&write.old) else {
             return Choice::Store;
         };
+        if !changes.iter().all(|change| change.only_restarts(config)) {
+            return if stored.backoff.is_busy(now) {
+                Choice::Refuse
+            } else {
+                Choice::Store
+            };
+        }
         let can_stand_in = changes.iter().all(|change| {
             held.change_of(&change.field).is_some_and(|stand_in| {
                 !stand_in.lands_with_suffix(config) || stand_in.landing(config) != *stand_in

@@ -1,6 +1,6 @@
 //! The rollouts guard in `/mutate`: holds trigger changes, and keeps the state on the object.
 
-use super::backoff::Backoff;
+use super::backoff::{BETWEEN_VALUES, Backoff};
 use super::dropping::{Choice, HeldBack};
 use super::limits::Limits;
 use super::own_write::own_write_edits;
@@ -256,6 +256,12 @@ impl<'a> Pass<'a> {
         match self.store_or_drop(changes, limits) {
             Choice::Store => {}
             Choice::StoreSinceWriterCameBack => backoff.came_back = Some(now),
+            Choice::Refuse => {
+                self.keep_state();
+                let mut refusal = Wait::Interval(BETWEEN_VALUES).refuse(write, changes);
+                refusal.rule = context.rule;
+                return self.outcome.findings.push(refusal);
+            }
             Choice::Drop => {
                 tracing::debug!("the value is dropped, and the one that is held stands in for it");
                 return self.hold_without_storing(changes, wait, HeldBack { is_dropped: true });

@@ -139,6 +139,14 @@ impl TriggerChange {
         names_a_trigger(&self.field, config)
     }
 
+    /// Whether the value has no job but to restart the pods, so that another can stand in for it.
+    pub fn only_restarts(&self, config: &Rollouts) -> bool {
+        let is_time = |value: &String| value.parse::<jiff::Timestamp>().is_ok();
+        self.is_configured(config)
+            || self.lands_with_suffix(config)
+            || self.to.as_ref().is_some_and(is_time)
+    }
+
     /// A stored state is not trusted to name just any field.
     pub fn is_well_formed(&self) -> bool {
         let is_inside = self.field.len() <= 48

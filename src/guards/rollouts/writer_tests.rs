@@ -65,6 +65,26 @@ fn a_writer_that_goes_on_by_itself_loses_two_values_a_minute_and_lands_its_last(
 }
 
 #[test]
+fn a_storm_of_annotations_drops_times_and_never_a_value_that_may_mean_something() {
+    let time: fn(u32) -> String = |turn| format!("2027-01-15T08:00:{turn:02}Z");
+    let quantity: fn(u32) -> String = |turn| format!("{turn}m");
+    for (value_of, is_refused) in [(time, false), (quantity, true)] {
+        let mut rig = Rig::deployment("");
+        rig.write_as("injector");
+        let (accepted, refused): (Vec<_>, Vec<_>) = (0..40).map(value_of).partition(|value| {
+            let template = json!({"metadata": {"annotations": {"setting": value}}});
+            rig.patch(json!({"spec": {"template": template}})) != "throttle"
+        });
+        assert_eq!(!refused.is_empty(), is_refused);
+        let dropped = accepted.len() as i64 - (rig.version() - 1);
+        assert_eq!(dropped, if is_refused { 0 } else { 2 });
+        rig.lands();
+        let live = &rig.stored["spec"]["template"]["metadata"]["annotations"]["setting"];
+        assert_eq!(live, accepted.last().unwrap());
+    }
+}
+
+#[test]
 fn a_long_storm_under_reloader_stores_few_versions_and_ends_on_the_last_config() {
     let mut model = Model::new(Writer::Reloader);
     let mut versions = Vec::new();
