@@ -40,7 +40,7 @@ pub async fn one_worker() {
     let _rival = Reconciler::reacting(plane.user("agent", "agent"), &looping, 0, take_over).await;
 
     let without = slowest_answer(&plane.api, &other, "unpaced").await;
-    guard.reconfigure("").await;
+    guard.reconfigure("breakers: {action: slow}").await;
     until_open(&guard, "looping").await;
     let with = slowest_answer(&plane.api, &other, "paced").await;
     let stored = versions_during(&plane.api, &[looping], Instant::now(), 0..10).await[0];
@@ -87,6 +87,7 @@ pub async fn many_fights() {
         .await;
     }
 
+    let idle = median_write(&plane.api, &unrelated).await;
     let _fight = fight_over(&plane, "/api/v1/configmaps").await;
     let waits_before = guard.metric("actions_total", &["slow"]).await;
     let paced = median_write(&plane.api, &unrelated).await;
@@ -99,7 +100,7 @@ pub async fn many_fights() {
     .await;
     let unpaced = median_write(&plane.api, &unrelated).await;
     println!(
-        "An unrelated PATCH takes {unpaced:.2} ms beside {FIGHTS} fights, and {paced:.2} ms if they are paced: {:.2}",
+        "An unrelated PATCH takes {idle:.2} ms with no fight, {unpaced:.2} ms beside {FIGHTS} fights, and {paced:.2} ms if they are paced: {:.2}",
         paced / unpaced
     );
     at_most(
