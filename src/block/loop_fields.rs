@@ -6,10 +6,9 @@ use serde_json::Value;
 
 use super::recording::{RecordedWrite, Recording};
 use crate::config::{Config, Glob};
-use crate::detect::Loop;
+use crate::detect::{Loop, reported_path};
 use crate::json::{Change, Node, Path, Step};
 use crate::model::{Pattern, is_custom_group};
-use crate::util::printable;
 
 /// A field that the report does not name is the loop's if this many of its writes change it.
 const SIGHTINGS: usize = 3;
@@ -61,7 +60,7 @@ pub fn writes_of<'a>(
 }
 
 fn is_reported(path: &Path, found: &Loop) -> bool {
-    found.fields.contains(&printable(&path.to_string(), 250))
+    found.fields.contains(&reported_path(path))
 }
 
 impl LoopFields {
@@ -102,7 +101,7 @@ impl LoopFields {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let name = |field: &LoopField| printable(&field.path.to_string(), 250);
+        let name = |field: &LoopField| reported_path(&field.path);
         self.fields.iter().map(name).collect()
     }
 

@@ -5,6 +5,7 @@ use super::item_keys::item_key;
 use crate::config::LoopSettings;
 use crate::json::{Change, Diff, Node, Path, Step};
 use crate::model::{Evidence, Object, is_bookkeeping, is_state_key};
+use crate::util::printable;
 
 /// So that one large write cannot flush the detector's memory.
 const FIELDS_PER_WRITE: usize = 24;
@@ -89,6 +90,11 @@ impl<'a> FieldChanges<'a> {
 
 pub fn is_own_key(path: &Path) -> bool {
     path.last().and_then(Step::key).is_some_and(is_state_key)
+}
+
+/// A field as a loop's report names it. Breakers and `block` find a loop's fields by this very text.
+pub fn reported_path(path: &Path) -> String {
+    printable(&path.to_string(), 250)
 }
 
 fn evidence_of(

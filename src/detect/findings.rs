@@ -1,5 +1,6 @@
 //! Turns what the histories detect into reports: with names, and without what is to be ignored.
 
+use super::changes::reported_path;
 use super::changes::{FieldChange, FieldChanges};
 use super::fixes::application_of;
 use super::found::{Loop, Source};
@@ -105,7 +106,7 @@ impl Findings {
         config: &Config,
     ) -> Option<Sighting<'a>> {
         let object = write.observation.object;
-        let field = change.map(|change| printable(&change.path.to_string(), 250));
+        let field = change.map(|change| reported_path(&change.path));
         let parties = [Some(detection.writers.latest), detection.writers.other];
         let writers = parties.into_iter().flatten();
         let writers: Vec<_> = writers

@@ -27,7 +27,7 @@ mod timeline;
 mod timestamp;
 mod writer;
 
-pub use changes::{FieldChange, FieldChanges, changes_between, is_own_key};
+pub use changes::{FieldChange, FieldChanges, changes_between, is_own_key, reported_path};
 pub use detector::Detector;
 pub use found::{Loop, Source};
 pub use group::{LoopGroup, arrange, group_loops};

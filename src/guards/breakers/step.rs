@@ -1,10 +1,12 @@
 //! One write, with fingerprints in place of its values. A watch and a review give the same ones.
 
 use crate::config::Config;
-use crate::detect::{Noise, NoiseRules, Writer, changes_between, is_current_time, is_own_key};
+use crate::detect::{
+    Noise, NoiseRules, Writer, changes_between, is_current_time, is_own_key, reported_path,
+};
 use crate::json::{self, Change, Node, Path};
 use crate::model::{Object, ObjectId};
-use crate::util::{Time, digest, printable};
+use crate::util::{Time, digest};
 
 /// A write that changes more is no loop's.
 const MAX_FIELDS: usize = 64;
@@ -100,12 +102,12 @@ impl Update<'_> {
             ),
             None => (digest(&**path), [old, new]),
         };
-        let reported_as = list.map_or_else(
-            || change.path.to_string(),
-            |list| Path::owned(list).to_string(),
-        );
+        let reported_as = match list {
+            Some(list) => reported_path(&Path::owned(list)),
+            None => reported_path(&change.path),
+        };
         FieldStep {
-            reported_as: digest(printable(&reported_as, 250)),
+            reported_as: digest(reported_as),
             field: digest(&**path),
             place,
             old,

@@ -248,7 +248,8 @@ impl<'a> Pass<'a> {
         if context.refuses {
             limits.note_refused(write, changes, now);
             self.keep_state();
-            return self.outcome.findings.push(wait.refuse(write, changes));
+            let refusal = wait.refuse(write, changes, context.rule);
+            return self.outcome.findings.push(refusal);
         }
         if !context.holds {
             return self.restart_too_soon(backoff, changes, KIND_IS_NOT_WATCHED);
@@ -258,8 +259,7 @@ impl<'a> Pass<'a> {
             Choice::StoreSinceWriterCameBack => backoff.came_back = Some(now),
             Choice::Refuse => {
                 self.keep_state();
-                let mut refusal = Wait::Interval(BETWEEN_VALUES).refuse(write, changes);
-                refusal.rule = context.rule;
+                let refusal = Wait::Interval(BETWEEN_VALUES).refuse(write, changes, context.rule);
                 return self.outcome.findings.push(refusal);
             }
             Choice::Drop => {

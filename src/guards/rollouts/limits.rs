@@ -253,7 +253,7 @@ impl Limits {
             return None;
         };
         self.note_refused(write, changes, now);
-        Some(wait.refuse(write, changes))
+        Some(wait.refuse(write, changes, context.rule))
     }
 
     fn limit_churn(

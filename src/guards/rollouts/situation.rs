@@ -27,7 +27,7 @@ pub const KIND_IS_NOT_WATCHED: &str =
 pub struct RolloutContext<'a> {
     pub config: &'a Rollouts,
     pub template: &'a Path<'static>,
-    /// The rule under which a change is held.
+    /// The rule under which a change is held or refused.
     pub rule: Rule,
     /// A trigger that comes too soon is held.
     pub holds: bool,
@@ -102,25 +102,23 @@ impl Wait {
                 "The newest value lands in its turn, or now with `churnguard release`.".to_owned()
             }
         };
-        Finding {
-            rule,
-            ..self.finding(write, changes, Action::Hold, advice)
-        }
+        self.finding(write, changes, rule, Action::Hold, advice)
     }
 
-    pub fn refuse(self, write: &Write, changes: &[TriggerChange]) -> Finding {
+    pub fn refuse(self, write: &Write, changes: &[TriggerChange], rule: Rule) -> Finding {
         let (Wait::Interval(wait) | Wait::Budget(wait)) = self;
         let advice = format!(
             "Retry in {}, and find what keeps changing the config behind it.",
             wait.rounded()
         );
-        self.finding(write, changes, Action::Throttle(wait), advice)
+        self.finding(write, changes, rule, Action::Throttle(wait), advice)
     }
 
     fn finding(
         self,
         write: &Write,
         changes: &[TriggerChange],
+        rule: Rule,
         action: Action,
         advice: String,
     ) -> Finding {
@@ -130,13 +128,7 @@ impl Wait {
             Wait::Budget(_) => "while the cluster's restart budget is spent",
         };
         let problem = format!("{} changes {names} {cause}", write.user);
-        Finding::new(
-            RESTART_TRIGGER,
-            action,
-            first_field(changes),
-            problem,
-            advice,
-        )
+        Finding::new(rule, action, first_field(changes), problem, advice)
     }
 }
 
