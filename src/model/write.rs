@@ -145,6 +145,11 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// The API server stores no new version of such an update.
+    pub fn changes_nothing(&self) -> bool {
+        self.old.root.raw() == self.new.root.raw()
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.new.is_deleting() || self.old.is_deleting()
     }

@@ -15,7 +15,7 @@ use crate::report::{History, LeaderView, Recorder, StatusSource};
 use crate::telemetry::{Events, Liveness, Metrics, QueuedEvent};
 use crate::util::Time;
 use crate::webhook::lookups::Lookups;
-use crate::webhook::{Admission, Observer, Shutdown};
+use crate::webhook::{Admission, Attempts, Observer, Shutdown};
 
 pub struct LocalParts {
     pub config: LiveConfig,
@@ -91,6 +91,7 @@ impl LocalParts {
             lookups,
             observer: Observer::new(self.detector.clone(), self.recorder.clone(), discovery),
             recorder: self.recorder.clone(),
+            attempts: Attempts::default(),
             is_validating_only: self.is_validating_only,
             leaving: self.shutdown.leaving.clone(),
         }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::attempts::Attempts;
 use super::observer::Observer;
 use super::pipeline::{Judged, stage_of};
 use super::record::record_findings;
@@ -35,6 +36,7 @@ pub struct Admission {
     pub lookups: Option<Lookups>,
     pub observer: Observer,
     pub recorder: Recorder,
+    pub attempts: Attempts,
     /// `/mutate` is not registered.
     pub is_validating_only: bool,
     /// From then on no write waits.
@@ -170,7 +172,7 @@ impl Admission {
             findings = reported.len(),
             "answered"
         );
-        record_findings(&self.recorder, write, mode, &reported, &config);
+        self.record(&review, &reported);
         let is_slowed = breaker.is_some_and(|state| state != BreakerState::WouldOpen);
         if is_slowed && is_restored_for_breaker(write, &reported, &config) {
             self.breakers
@@ -198,14 +200,18 @@ impl Admission {
         let mut judged = self.judge(&review).await;
         judged.findings.append(&mut related);
         let verdict = Verdict::of(write, phase, Mode::DryRun, judged, config);
-        record_findings(
-            &self.recorder,
-            write,
-            Mode::DryRun,
-            &verdict.reported,
-            config,
-        );
+        self.record(&review, &verdict.reported);
         verdict.response
+    }
+
+    fn record(&self, review: &Review, findings: &[Finding]) {
+        let Review { write, mode, .. } = *review;
+        let is_surplus = mode == Mode::DryRun
+            && review.phase == Phase::Validate
+            && self.attempts.is_surplus(write, Time::now());
+        if !is_surplus {
+            record_findings(&self.recorder, write, mode, findings, review.config);
+        }
     }
 
     async fn judge(&self, review: &Review<'_>) -> Judged {

@@ -1,6 +1,7 @@
 //! HTTP, the limits on callers, and a review's way through the guards.
 
 mod admission;
+mod attempts;
 mod body;
 mod connection;
 mod limits;
@@ -17,6 +18,7 @@ mod tests;
 mod verdict;
 
 pub use admission::Admission;
+pub use attempts::Attempts;
 pub use listener::accept_connections;
 pub use observer::Observer;
 pub use pipeline::{Judged, stage_of};

@@ -13,6 +13,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::backoff::BETWEEN_VALUES;
 use super::state::RolloutState;
 use super::triggers::TriggerChange;
 use crate::config::Rollouts;
@@ -55,6 +56,7 @@ pub struct Drops {
     version: u64,
     values: u64,
     count: u8,
+    at: Time,
 }
 
 impl Drops {
@@ -93,14 +95,19 @@ impl Drops {
         {
             return Choice::Drop;
         }
-        if stored.backoff.may_be_waking_itself(now) {
-            self.test_writer(digest(write.old.resource_version.raw()), digest(changes))
+        // A dropped value is not stored, so the backoff does not know that values still come in a row.
+        let is_being_tested = self.count <= DROPS_ON_ONE_VERSION
+            && self.at > stored.backoff.changed
+            && now - self.at < BETWEEN_VALUES;
+        if is_being_tested || stored.backoff.may_be_waking_itself(now) {
+            let version = digest(write.old.resource_version.raw());
+            self.test_writer(version, digest(changes), now)
         } else {
             Choice::Store
         }
     }
 
-    fn test_writer(&mut self, version: u64, values: u64) -> Choice {
+    fn test_writer(&mut self, version: u64, values: u64, now: Time) -> Choice {
         let count = match (version == self.version, values == self.values) {
             // A second call about one write.
             (true, true) => self.count,
@@ -113,6 +120,7 @@ impl Drops {
             version,
             values,
             count,
+            at: now,
         };
         if count <= DROPS_ON_ONE_VERSION {
             Choice::Drop

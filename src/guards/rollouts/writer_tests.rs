@@ -55,13 +55,17 @@ fn a_writer_that_each_version_wakes_stops_and_still_gets_its_restart() {
 
 #[test]
 fn a_writer_that_goes_on_by_itself_loses_two_values_a_minute_and_lands_its_last() {
-    let mut rig = Rig::deployment("");
-    for value in 0..500 {
-        rig.now = rig.now + Span::millis(9);
-        rig.patch(hash(value));
+    for gap in [9, 200, 300, 400, 550] {
+        let mut rig = Rig::deployment("");
+        for value in 0..100 {
+            rig.now = rig.now + Span::millis(gap);
+            rig.patch(hash(value));
+        }
+        // A restart that falls between two dropped values starts the count again.
+        let dropped = 1 + 100 - rig.version();
+        assert!((2..=3).contains(&dropped), "every {gap} ms: {dropped}");
+        assert_eq!(rig.lands(), "99", "every {gap} ms");
     }
-    assert_eq!(rig.version(), 1 + 500 - 2);
-    assert_eq!(rig.lands(), "499");
 }
 
 #[test]
