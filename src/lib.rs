@@ -14,19 +14,20 @@
 
 mod block;
 mod cli;
+mod cluster;
 mod config;
 mod controllers;
-mod detect;
 mod guards;
 #[doc(hidden)]
 pub mod internals;
 mod json;
 mod k8s;
 mod lint;
+mod loops;
 mod model;
 mod report;
 mod serve;
-mod sources;
+mod status;
 mod telemetry;
 #[cfg(test)]
 mod testing;

@@ -2,12 +2,14 @@
 
 mod bounds;
 mod breaker;
+mod calls;
 mod cluster;
 mod files;
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
 mod latency;
 mod load;
+mod many_objects;
 mod pacing;
 mod replay;
 mod reviews;
@@ -52,6 +54,13 @@ fn main() -> ExitCode {
             if wants("breaker") {
                 breaker::run().await;
             }
+            if wants("calls") {
+                calls::run().await;
+            }
+            if wants("many") {
+                many_objects::time_to_end().await;
+                many_objects::two_thousand().await;
+            }
             if wants("pacing") {
                 pacing::one_worker().await;
                 pacing::many_fights().await;
@@ -65,6 +74,9 @@ fn main() -> ExitCode {
             if wants("watch") {
                 watch::on_a_large_cluster().await;
                 watch::under_load().await;
+            }
+            if wants("leader") {
+                watch::in_the_leader().await;
             }
             if wants("replay") {
                 replay::run();

@@ -4,13 +4,11 @@ use std::time::Instant;
 
 use crate::bounds::at_most;
 use crate::harness::breakers::{breakers_in, until_open};
-use crate::harness::storms::{Reconciler, versions_during};
+use crate::harness::storms::{Reconciler, fight_over, versions_during};
 use crate::harness::workers::Workers;
 use crate::harness::*;
 
 const FIGHTS: usize = 200;
-/// This control plane cannot keep all of them at a storm's pace at once.
-const FIGHTS_PER_NAMESPACE: usize = 40;
 const WORKERS: usize = 4;
 const REPORT_ONLY: &str = "breakers: {action: report}";
 
@@ -74,21 +72,14 @@ pub async fn many_fights() {
     let plane = ControlPlane::start().await;
     let guard = Guard::register(&plane, "", &[]).await;
     let unrelated = plane.api.create(&widget("unrelated")).await.ok();
-    for batch in 1..=FIGHTS / FIGHTS_PER_NAMESPACE {
-        let name = format!("team-{batch}");
-        plane.api.create(&namespace(&name)).await.ok();
-        let maps =
-            (0..FIGHTS_PER_NAMESPACE).map(|number| config_map(&name, &format!("ca-{number}")));
-        plane.api.create_all(maps).await;
-        let _fight = fight_over(&plane, &format!("/api/v1/namespaces/{name}/configmaps")).await;
-        until("each fight has its breaker", async || {
-            breakers_in(&guard, "open").await.len() == batch * FIGHTS_PER_NAMESPACE
-        })
-        .await;
-    }
+    let maps = (0..FIGHTS).map(|number| config_map("shop", &format!("ca-{number}")));
+    plane.api.create_all(maps).await;
+    let fight = fight_over(&plane, "/api/v1/configmaps", WORKERS).await;
+    guard.logged("opened a breaker", 1).await;
+    drop(fight);
 
     let idle = median_write(&plane.api, &unrelated).await;
-    let _fight = fight_over(&plane, "/api/v1/configmaps").await;
+    let _fight = fight_over(&plane, "/api/v1/configmaps", WORKERS).await;
     let waits_before = guard.metric("actions_total", &["slow"]).await;
     let paced = median_write(&plane.api, &unrelated).await;
     let waits = guard.metric("actions_total", &["slow"]).await - waits_before;
@@ -108,19 +99,6 @@ pub async fn many_fights() {
         paced / unpaced,
         1.05,
     );
-}
-
-async fn fight_over(plane: &ControlPlane, collection: &str) -> Vec<Workers> {
-    let mut sides = Vec::new();
-    for user in ["operator", "agent"] {
-        let claim = move |map: &mut Value| {
-            if let Some(owner) = map.pointer_mut("/data/owner") {
-                *owner = user.into();
-            }
-        };
-        sides.push(Workers::start(plane.user(user, user), collection, WORKERS, claim).await);
-    }
-    sides
 }
 
 /// In milliseconds, over the last 20 of 30 s.

@@ -203,3 +203,46 @@ pub async fn under_load() {
         1.1,
     );
 }
+
+/// The load above, against one in which each of 1,000 healthy objects is written three times in a row.
+pub async fn in_the_leader() {
+    const HEALTHY: usize = 1_000;
+    let plane = ControlPlane::start().await;
+    let manifests = (0..OBJECTS + HEALTHY).map(|number| crate::manifest(&format!("web-{number}")));
+    plane.api.create_all(manifests).await;
+    let guard = crate::guard(&plane, "breakers: {action: report}").await;
+    until("it watches", async || {
+        guard.status().await["watching"].is_object()
+    })
+    .await;
+    let operator = plane.user("operator", "operator");
+    let reconcile = async |number: usize| {
+        for step in 0..WRITES / HEALTHY {
+            let label = labels(json!({"step": step.to_string()}));
+            operator
+                .patch(&deployment(&format!("web-{}", OBJECTS + number)), label)
+                .await
+                .ok();
+        }
+    };
+    let before = guard.process.cpu_micros();
+    futures::stream::iter(0..HEALTHY)
+        .map(reconcile)
+        .buffer_unordered(8)
+        .count()
+        .await;
+    let between = guard.process.cpu_micros();
+    assert!(guard.logs("found a loop").is_empty());
+    write(&plane, 0).await;
+    let [healthy, other] =
+        [between - before, guard.process.cpu_micros() - between].map(|cpu| cpu / WRITES as f64);
+    println!(
+        "\nThe leader takes {healthy:.0} µs a write of {HEALTHY} healthy objects, and {other:.0} µs under the load with storms: {:.2}",
+        healthy / other
+    );
+    at_most(
+        "the leader's CPU for healthy objects, over that for the other load",
+        healthy / other,
+        2.5,
+    );
+}

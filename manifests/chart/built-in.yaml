@@ -44,12 +44,12 @@ loops:
   hotWrites: 35
   recreations: 4
   ignore: []
-  # Ignored as well: one writer asks for something in these fields, and another clears the request.
+  # Ignored as well: a request that one writer makes and another clears, and what only mirrors other objects.
+  # An annotation that is used as a request needs no entry.
   handshakes:
     - {group: argoproj.io, kind: Application, field: operation}
-    - {group: argoproj.io, field: "metadata.annotations[argocd.argoproj.io/refresh]"}
-    - {group: argoproj.io, field: "metadata.annotations[argocd.argoproj.io/hydrate]"}
-    - {field: "metadata.annotations[strimzi.io/manual-rolling-update]"}
+    - {group: argoproj.io, kind: Application, field: status.health}
+    - {group: argoproj.io, kind: Application, field: status.resources}
   deployTools: ["argocd*", helm-controller, kustomize-controller]
   heartbeatKinds: [Lease]
   disposableKinds: [Job, Pod]
@@ -57,7 +57,12 @@ loops:
   applicationKeys: [argocd.argoproj.io/tracking-id, argocd.argoproj.io/instance, app.kubernetes.io/instance]
   # The first that fits a loop is its likely fix. With none, the fix is that of its pattern.
   fixes:
+    - evidence: quantity
+      fix: >-
+        The values are two spellings of one quantity, such as 2000m and 2. Write it as Kubernetes does, which
+        `churnguard scan` shows, and have the controller compare quantities and not their text.
     - pattern: fight
+      writers: several
       field: spec.replicas
       writer: "*argocd*"
       fix: >-
@@ -65,16 +70,18 @@ loops:
         $(application) the sync option RespectIgnoreDifferences=true, and put this under its `spec`:
         ignoreDifferences: [{group: "$(group)", kind: $(kind), name: $(name), jsonPointers: [/spec/replicas]}]
     - pattern: fight
+      writers: several
       field: spec.replicas
       fix: If an autoscaler sets the replicas, remove `replicas` from the manifest that the other writer applies.
     - group: admissionregistration.k8s.io
       pattern: fight
       fix: >-
-        Have the writers agree on the value and its order, or let only one of them set it. Writes of this kind are
+        Settle on one value and one order, or let only one writer set it. Writes of this kind are
         beyond any webhook, so churnguard can name this loop and cannot stop it.
     - evidence: order
       fix: Only the order of the list changes. Have the writer sort it, since it probably comes from a map.
     - pattern: fight
+      writers: several
       writer: "*argocd*"
       fix: >-
         Argo CD takes the other writer's change for drift. Put that value into Git, or list the field under
@@ -95,6 +102,18 @@ loops:
       fix: >-
         Each new value starts a rollout. If it is a config hash, find what keeps rewriting the ConfigMap or Secret.
         Otherwise have the writer leave the pod template alone until something really changes.
+    - evidence: managed-fields
+      fix: >-
+        No field changes, and each write is still stored, since it renews `managedFields`. Have the writer leave empty maps
+        such as `annotations: {}` out of what it applies, and compare before it writes.
+    - evidence: grows
+      fix: The list gets a new item at each reconcile. Have the writer update the item that is there, or bound the list.
+    - evidence: renames
+      fix: An item gets a new name at each reconcile. Have the writer derive the name from its owner, or keep the stored one.
+    - evidence: regenerates
+      fix: >-
+        The writer makes a new random value, such as a salt or a key, at each reconcile. Have it keep the stored value
+        for as long as that is valid.
     - evidence: collisions
       fix: >-
         The owner's collisionCount is rising, so something mutates $(kind)s, and their controller does not recognise

@@ -14,8 +14,8 @@ replicas: 2
 # Register /validate alone. Nothing is ever patched: what would be restored gets 403, and what would
 # be held gets 429.
 validatingOnly: false
-# Let churnguard make the webhook configurations churnguard-breakers, with which breakers reach a looping
-# object of any kind. Unset, it is on with churnguard's own certificate and off with yours.
+# Let churnguard make the webhook configurations churnguard-breakers, with which breakers and probes reach
+# any kind. Unset, it is on with churnguard's own certificate and off with yours.
 breakerWebhook: null
 # For each kind that sets no `failurePolicy` of its own in `config.resources`.
 failurePolicy: Ignore

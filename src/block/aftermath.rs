@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::observer::Observed;
 use super::refusal::Refusal;
-use crate::detect::changes_between;
-use crate::k8s::{ApiError, Detail, EventStream, EventType, WatchEvent};
+use crate::k8s::{ApiError, EventStream, EventType, Selection, WatchEvent};
+use crate::loops::changes_between;
 
 /// Each API server has to load the policy.
 const TAKES_EFFECT_WITHIN: Duration = Duration::from_secs(8);
@@ -26,11 +26,15 @@ pub struct Aftermath {
 impl Aftermath {
     pub async fn watch(observed: &Observed, refusal: &Refusal) -> Result<Self, ApiError> {
         let object = &observed.found.object;
-        let (name, detail) = match refusal {
-            Refusal::Siblings { .. } => (None, Detail::Metadata),
-            _ => (Some(object.name.as_str()), Detail::Whole),
+        let mut stream = match refusal {
+            Refusal::Siblings { .. } => {
+                EventStream::from_now(&observed.collection, Selection::within(&object.namespace))
+            }
+            _ => EventStream::with_objects(
+                &observed.collection,
+                Selection::named(&object.namespace, &object.name),
+            ),
         };
-        let mut stream = EventStream::new(&observed.collection, &object.namespace, name, detail);
         let gap = 60.0 / observed.found.writes_per_minute.max(1.0);
         let period = Duration::from_secs_f64((gap * MISSED_WRITES).ceil())
             .clamp(SHORTEST_QUIET, LONGEST_QUIET);

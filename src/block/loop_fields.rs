@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::recording::{RecordedWrite, Recording};
 use crate::config::{Config, Glob};
-use crate::detect::{Loop, reported_path};
 use crate::json::{Change, Node, Path, Step};
+use crate::loops::{FieldPath, Loop};
 use crate::model::{Pattern, is_custom_group};
 
 /// A field that the report does not name is the loop's if this many of its writes change it.
@@ -48,7 +48,10 @@ pub fn writes_of<'a>(
     recording: &'a Recording,
     config: &Config,
 ) -> Vec<RecordedWrite<'a>> {
-    let is_over_status = found.fields.iter().all(|field| field.starts_with("status"));
+    let is_over_status = found
+        .fields
+        .iter()
+        .all(|field| field.path.is_under(&["status"]));
     let is_of_loop = |write: &RecordedWrite| {
         let is_reaction = !is_over_status
             && write.subresource == "status"
@@ -60,7 +63,7 @@ pub fn writes_of<'a>(
 }
 
 fn is_reported(path: &Path, found: &Loop) -> bool {
-    found.fields.contains(&reported_path(path))
+    found.field_at(path).is_some()
 }
 
 impl LoopFields {
@@ -101,7 +104,7 @@ impl LoopFields {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let name = |field: &LoopField| reported_path(&field.path);
+        let name = |field: &LoopField| FieldPath::of(&field.path).to_string();
         self.fields.iter().map(name).collect()
     }
 

@@ -7,10 +7,10 @@ use anyhow::{Context as _, bail};
 
 use super::recording::Recording;
 use crate::config::Config;
-use crate::detect::{Loop, merge_loops};
-use crate::k8s::{ApiError, Collection, Detail, Discovery, EventStream, EventType};
+use crate::k8s::{ApiError, Collection, Discovery, EventStream, EventType, Selection};
+use crate::loops::watch::{ClusterWatch, Listeners, Scope, Target, Tracker, WatchedResource};
+use crate::loops::{Detector, Loop, SharedDetector};
 use crate::model::{Pattern, describe};
-use crate::sources::watch::{ClusterWatch, Scope, Target, Tracker, WatchedResource};
 use crate::telemetry::Liveness;
 use crate::util::{Span, Time, count};
 
@@ -41,6 +41,7 @@ pub struct Observed {
 /// What the watch on the named object has shown.
 struct Named {
     tracker: Tracker,
+    detector: Detector,
     recording: Recording,
     events: usize,
     creates: usize,
@@ -48,29 +49,29 @@ struct Named {
 
 impl Observer<'_> {
     pub async fn find_loop(&self) -> anyhow::Result<Observed> {
-        let mut stream = EventStream::new(
+        let mut stream = EventStream::with_objects(
             &self.collection,
-            self.namespace,
-            Some(self.name),
-            Detail::Whole,
+            Selection::named(self.namespace, self.name),
         );
         // Time spent waiting for a busy API server is no sign of calm. A failure shows again below.
         let _ = stream.open().await;
         let started = Time::now();
         let named = parking_lot::Mutex::new(Named {
             tracker: Tracker::new(started),
+            detector: Detector::for_watch(),
             recording: Recording::default(),
             events: 0,
             creates: 0,
         });
-        let others = self.watch_for_floods();
+        let floods = Arc::new(parking_lot::Mutex::new(Detector::for_watch()));
+        let others = self.watch_for_floods(floods.clone());
         let search = async {
-            while self.loop_in(&named.lock(), &others).is_none() {
+            while self.loop_in(&mut named.lock(), &floods).is_none() {
                 self.ensure_hope(&named.lock(), &others, Time::now() - started)?;
                 tokio::time::sleep(TICK).await;
             }
             tokio::time::sleep(AFTER_FINDING).await;
-            let found = self.loop_in(&named.lock(), &others);
+            let found = self.loop_in(&mut named.lock(), &floods);
             found.context("the loop has just ended by itself")
         };
         let found = tokio::select! {
@@ -98,7 +99,7 @@ impl Observer<'_> {
         self.name.ends_with('*')
     }
 
-    fn watch_for_floods(&self) -> ClusterWatch {
+    fn watch_for_floods(&self, detector: SharedDetector) -> ClusterWatch {
         let own_type = Target {
             type_name: self.collection.name(),
             name: None,
@@ -111,7 +112,13 @@ impl Observer<'_> {
         };
         let config = tokio::sync::watch::channel(self.config.clone()).1;
         let client = self.collection.client.clone();
-        ClusterWatch::new(client, scope, config, Liveness::default(), |_| {})
+        ClusterWatch::new(
+            client,
+            scope,
+            config,
+            Liveness::default(),
+            Listeners::only(detector),
+        )
     }
 
     async fn follow_named(
@@ -133,16 +140,25 @@ impl Observer<'_> {
                 named.recording = Recording::default();
             }
             named.recording.add(&event.object());
-            (named.tracker).compare(&resource, event, &self.config, Time::now(), |_| {});
+            let Named {
+                tracker, detector, ..
+            } = &mut *named;
+            tracker.take(
+                &resource,
+                event,
+                detector,
+                &self.config,
+                Time::now(),
+                |_| {},
+            );
         }
     }
 
-    fn loop_in(&self, named: &Named, others: &ClusterWatch) -> Option<Loop> {
-        let now = Time::now();
-        let mut own = merge_loops(named.tracker.loops(&self.config, now));
+    fn loop_in(&self, named: &mut Named, others: &SharedDetector) -> Option<Loop> {
+        let mut own = self.loops_of(&mut named.detector);
         own.retain(|found| found.pattern != Pattern::Flood);
         own.sort_by_key(|found| (found.pattern != Pattern::Recreate, found.pattern));
-        let mut floods = others.loops(now);
+        let mut floods = self.loops_of(&mut others.lock());
         floods.retain(|found| found.pattern == Pattern::Flood && self.names_flood(found));
         // An owner that counts its objects in its status loops too, and the flood is the cause.
         let is_flood_first = own.iter().all(|found| found.pattern == Pattern::HotWriter);
@@ -153,6 +169,17 @@ impl Observer<'_> {
         }
     }
 
+    /// With one for each object, since a block is on one.
+    fn loops_of(&self, detector: &mut Detector) -> Vec<Loop> {
+        detector.ledger.keep_up(&self.config, Time::now());
+        detector
+            .ledger
+            .loops()
+            .iter()
+            .flat_map(Loop::on_each_object)
+            .collect()
+    }
+
     fn names_flood(&self, flood: &Loop) -> bool {
         let kind = self.collection.id();
         let prefix = flood.object.name.trim_end_matches('*');
@@ -160,7 +187,7 @@ impl Observer<'_> {
             Some(given) => given.starts_with(prefix) || prefix.starts_with(given),
             None => !prefix.is_empty() && self.name.starts_with(prefix),
         };
-        let mut owner = flood.owner.iter();
+        let mut owner = flood.owner().into_iter();
         (flood.object.group_kind() == kind && shares_prefix)
             || owner.any(|owner| owner.group_kind() == kind && owner.name == self.name)
     }

@@ -61,7 +61,7 @@ impl Policy {
                 Refusal::Updates { fields, .. } => fields.names(),
                 _ => Vec::new(),
             },
-            owner: found.owner.clone(),
+            owner: found.owner().cloned(),
             by: printable(by, 200),
             since: now,
         };

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use crate::detect::changes_between;
 use crate::json::{Change, Document, Node};
+use crate::loops::changes_between;
 use crate::model::{Object, managed_fields};
 use crate::util::digest;
 

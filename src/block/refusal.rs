@@ -2,7 +2,7 @@
 
 use super::loop_fields::LoopFields;
 use super::sides::Side;
-use crate::detect::Loop;
+use crate::loops::Loop;
 use crate::model::Object;
 use crate::util::list;
 
@@ -26,7 +26,7 @@ impl Refusal {
     pub fn of_flood(found: &Loop) -> Self {
         Refusal::Siblings {
             prefix: found.object.name.trim_end_matches('*').to_owned(),
-            owner_uid: found.owner.as_ref().map(|owner| owner.uid.clone()),
+            owner_uid: found.owner().map(|owner| owner.uid.clone()),
         }
     }
 
@@ -77,7 +77,7 @@ impl Refusal {
                 "Once the object is deleted again, it stays away until you unblock it.".to_owned(),
             ],
             Refusal::Siblings { .. } => {
-                let bond = match &found.owner {
+                let bond = match found.owner() {
                     Some(owner) => format!("under {} {}", owner.kind, owner.name),
                     None => "with that generateName".to_owned(),
                 };

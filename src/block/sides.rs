@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::loop_fields::{LoopFields, value_at, writes_of};
 use super::recording::Recording;
 use crate::config::Config;
-use crate::detect::Loop;
 use crate::json::{Node, Path};
+use crate::loops::Loop;
 use crate::model::{Pattern, UNKNOWN_WRITER};
 use crate::util::list;
 

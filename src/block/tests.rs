@@ -8,8 +8,8 @@ use super::loop_fields::{LoopFields, Movement};
 use super::recording::Recording;
 use super::sides::sides_of;
 use crate::config::load_config;
-use crate::detect::{Loop, Source};
 use crate::json::{Document, Step};
+use crate::loops::{Field, Label, Loop, Source};
 use crate::model::{Object, ObjectRef, Pattern};
 use crate::util::Time;
 
@@ -24,7 +24,7 @@ fn recording_of(specs: impl Iterator<Item = Value>) -> Recording {
 
 fn report(pattern: Pattern, field: &str) -> Loop {
     let mut found = Loop::new(pattern, ObjectRef::default(), Time::EPOCH, Source::Watch);
-    found.add_field(field);
+    found.add_field(Field::new(field.to_owned().into(), Label::New));
     found
 }
 

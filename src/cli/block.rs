@@ -16,7 +16,6 @@ use crate::block::{
     Aftermath, LoopFields, Observed, Observer, Policy, Refusal, sides_of, store_kept_values,
 };
 use crate::config::{Config, load_config};
-use crate::detect::group_loops;
 use crate::k8s::{ApiError, Blocks, Collection, is_allowed, own_user};
 use crate::model::{Pattern, why_never_blocked};
 use crate::report::{as_invoked, news_of};
@@ -141,9 +140,7 @@ impl BlockCommand {
             observer.describe()
         ));
         let observed = observer.find_loop().await?;
-        for group in group_loops(std::slice::from_ref(&observed.found)) {
-            note(&news_of(&group));
-        }
+        note(&news_of(&observed.found));
         ensure_may_be_blocked(&observed.collection)?;
 
         let refusal = self.refusal(&observed, &config).await?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 
 use crate::k8s::{Collection, Discovery};
+use crate::loops::watch::Target;
 use crate::model::is_custom_group;
-use crate::sources::watch::Target;
 use crate::util::list;
 
 #[derive(Clone)]

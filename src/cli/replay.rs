@@ -11,9 +11,9 @@ use super::exit::Exit;
 use super::moment::Moment;
 use super::terminal::{print, terminal_width};
 use crate::config::load_config;
-use crate::detect::Loop;
-use crate::report::Read;
-use crate::sources::audit::{AuditLog, Input, replay};
+use crate::loops::Loop;
+use crate::loops::audit::{AuditLog, Input, Read, replay};
+use crate::report::{replay_html, replay_text};
 
 /// Name the loops in audit logs, after the fact
 ///
@@ -74,10 +74,10 @@ impl ReplayCommand {
             replay(log, since..=until, &config, &progress)?
         };
         print(&match self.output {
-            LoopsFormat::Text => report.to_text(terminal_width()),
-            LoopsFormat::Html => report.to_html(),
+            LoopsFormat::Text => replay_text(&report, terminal_width()),
+            LoopsFormat::Html => replay_html(&report),
             LoopsFormat::Json => {
-                report.loops.iter_mut().for_each(Loop::drop_timeline);
+                (report.loops.iter_mut().chain(&mut report.suspects)).for_each(Loop::drop_timeline);
                 serde_json::to_string_pretty(&report)? + "\n"
             }
         })?;

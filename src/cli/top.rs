@@ -12,9 +12,10 @@ use super::args::{ClusterArgs, LoopsFormat, namespace_name};
 use super::exit::Exit;
 use super::moment::Moment;
 use super::terminal::{note, print, terminal_width};
-use crate::detect::Loop;
-use crate::k8s::{Blocks, Published, read_published};
-use crate::report::{ClusterStatus, DryRunLedger, Filter, History, Status};
+use crate::k8s::Blocks;
+use crate::loops::Loop;
+use crate::report::{top_html, top_text};
+use crate::status::{ClusterStatus, Filter, Status, read_cluster_status};
 use crate::util::Time;
 
 const REFRESH: Duration = Duration::from_secs(2);
@@ -101,24 +102,30 @@ impl TopCommand {
 
     fn render(&self, mut view: ClusterStatus) -> anyhow::Result<String> {
         if self.output == LoopsFormat::Json {
-            let Status { loops, ended, .. } = &mut view.status;
-            loops.iter_mut().chain(ended).for_each(Loop::drop_timeline);
+            let Status {
+                loops,
+                suspects,
+                ended,
+                ..
+            } = &mut view.status;
+            loops
+                .iter_mut()
+                .chain(suspects)
+                .chain(ended)
+                .for_each(Loop::drop_timeline);
         }
         Ok(match self.output {
             LoopsFormat::Json if self.watch => serde_json::to_string(&view)? + "\n",
             LoopsFormat::Json => serde_json::to_string_pretty(&view)? + "\n",
-            LoopsFormat::Text => view.to_text(terminal_width(), self.since(), Time::now()),
-            LoopsFormat::Html => view.to_html(self.since(), Time::now()),
+            LoopsFormat::Text => top_text(&view, terminal_width(), self.since(), Time::now()),
+            LoopsFormat::Html => top_html(&view.status, self.since(), Time::now()),
         })
     }
 
     async fn view(&self, client: Option<&kube::Client>) -> anyhow::Result<ClusterStatus> {
         let mut view = match client {
             Some(client) => {
-                let published = read_published(client, self.churnguard_namespace.as_deref())
-                    .await
-                    .context("cannot list churnguard's Leases (`churnguard watch` needs none)")?;
-                view_of(published)?
+                read_cluster_status(client, self.churnguard_namespace.as_deref()).await?
             }
             None => ClusterStatus::of(vec![fetch(self.url.as_deref().unwrap_or("")).await?]),
         };
@@ -129,7 +136,7 @@ impl TopCommand {
         {
             view.status.blocks = blocks;
         }
-        view.status.keep(&Filter {
+        let filter = Filter {
             namespace: if self.all_namespaces {
                 None
             } else {
@@ -141,39 +148,10 @@ impl TopCommand {
                 .writer
                 .as_ref()
                 .map(|writer| format!("*{writer}*").into()),
-        });
+        };
+        filter.apply(&mut view.status);
         Ok(view)
     }
-}
-
-fn view_of(published: Published) -> anyhow::Result<ClusterStatus> {
-    ensure!(
-        !published.statuses.is_empty(),
-        "no churnguard pod has renewed its Lease in the last 15 s in the namespace {}; is it running in \
-         this cluster? If it runs in another, pass --churnguard-namespace. `churnguard watch` finds loops \
-         with nothing installed",
-        published.home
-    );
-    // A pod whose status cannot be read is counted, and the report says that it is not whole.
-    let unreadable = |_| Status {
-        truncated: true,
-        ..Status::default()
-    };
-    let statuses = published.statuses.iter();
-    let statuses = statuses.map(|(_, text)| serde_json::from_str(text).unwrap_or_else(unreadable));
-    let mut view = ClusterStatus::of(statuses.collect());
-    view.status.breakers = published.breakers;
-
-    let mut history = History::default();
-    history.load(published.history.as_deref().unwrap_or("[]"), Time::now());
-    let ledger = DryRunLedger::read(published.dry_run.as_deref().unwrap_or("{}"));
-    let leases: Vec<&str> = published
-        .statuses
-        .iter()
-        .map(|(lease, _)| lease.as_str())
-        .collect();
-    view.add_stored(&history, &ledger, &leases);
-    Ok(view)
 }
 
 async fn fetch(base: &str) -> anyhow::Result<Status> {

@@ -14,13 +14,13 @@ use super::exit::Exit;
 use super::interrupt::Interrupt;
 use super::terminal::{LiveScreen, note, print, terminal_width};
 use super::write_lines::write_lines;
-use crate::config::load_config;
-use crate::detect::{Loop, group_loops, merge_loops};
-use crate::k8s::{ApiError, Discovery, RequestCounts, StandingBlocks};
-use crate::report::{History, WatchReport, news_of};
-use crate::sources::watch::{ClusterWatch, ObjectWrite, Scope, Target, UnstoredRequests};
+use crate::config::{Config, load_config};
+use crate::k8s::{ApiError, Discovery, StandingBlocks};
+use crate::loops::watch::{ClusterWatch, Listeners, ObjectWrite, Scope, Target, UnstoredRequests};
+use crate::loops::{Detector, Loop, SharedDetector};
+use crate::report::{WatchReport, news_of};
 use crate::telemetry::Liveness;
-use crate::util::{BoundedMap, Span, Time, count};
+use crate::util::{BoundedMap, Span, Time, count, digest};
 
 const REFRESH: Duration = Duration::from_millis(500);
 const SLOW_START: Span = Span::secs(10);
@@ -30,8 +30,8 @@ const LAST_READING: Duration = Duration::from_secs(2);
 
 /// Name the loops on any kind, with nothing installed; reads only
 ///
-/// It watches the metadata of every resource, and looks closer only at objects that are written
-/// often. With an object named, it also prints each write to it.
+/// It watches every resource: only its metadata at first, and whole objects once a controller
+/// updates one. With an object named, it also prints each write to it.
 #[derive(Args)]
 #[command(after_help = "Examples:
   churnguard watch
@@ -71,7 +71,8 @@ struct Run {
     watch: ClusterWatch,
     /// Nobody reads the writes any more, as after `| head`.
     output_closed: CancellationToken,
-    history: Mutex<History>,
+    config: Arc<Config>,
+    detector: SharedDetector,
     requests: Mutex<UnstoredRequests>,
     blocks: StandingBlocks,
 }
@@ -93,7 +94,7 @@ impl WatchCommand {
         };
         tokio::select! {
             () = run.watch.run() => {}
-            () = run.read_metrics() => {}
+            () = UnstoredRequests::follow(&run.requests, &run.client) => {}
             () = run.blocks.follow(&run.client) => {}
             outcome = self.show_progress(&run) => outcome?,
             () = time_is_up => {}
@@ -143,12 +144,25 @@ impl WatchCommand {
                 }
             }
         };
-        let config = tokio::sync::watch::channel(Arc::new(config)).1;
+        let config = Arc::new(config);
+        let live_config = tokio::sync::watch::channel(config.clone()).1;
+        let detector = Arc::new(Mutex::new(Detector::for_watch()));
+        let listeners = Listeners {
+            show: Box::new(show),
+            ..Listeners::only(detector.clone())
+        };
         Ok(Run {
-            watch: ClusterWatch::new(client.clone(), scope, config, Liveness::default(), show),
+            watch: ClusterWatch::new(
+                client.clone(),
+                scope,
+                live_config,
+                Liveness::default(),
+                listeners,
+            ),
             client,
             output_closed,
-            history: Mutex::default(),
+            config,
+            detector,
             requests: Mutex::default(),
             blocks: StandingBlocks::default(),
         })
@@ -194,12 +208,17 @@ impl WatchCommand {
     async fn finish(&self, run: &Run) -> anyhow::Result<Exit> {
         let now = Time::now();
         if run.requests.lock().is_worth_a_last_reading(now) {
-            let _ = tokio::time::timeout(LAST_READING, run.read_metrics_once()).await;
+            let _ = tokio::time::timeout(
+                LAST_READING,
+                UnstoredRequests::read(&run.requests, &run.client),
+            )
+            .await;
         }
         let mut report = run.report(now);
         match self.output {
             LoopsFormat::Json => {
-                report.loops.iter_mut().for_each(Loop::drop_timeline);
+                let all = report.loops.iter_mut().chain(&mut report.suspects);
+                all.for_each(Loop::drop_timeline);
                 print(&(serde_json::to_string_pretty(&report)? + "\n"))?
             }
             LoopsFormat::Html => print(&report.to_html(now))?,
@@ -238,23 +257,13 @@ impl Run {
         )
     }
 
-    async fn read_metrics(&self) {
-        loop {
-            if self.requests.lock().is_due(Time::now()) {
-                self.read_metrics_once().await;
-            }
-            tokio::time::sleep(REFRESH).await;
-        }
-    }
-
-    async fn read_metrics_once(&self) {
-        let reading = RequestCounts::read(&self.client).await;
-        self.requests.lock().add(reading, Time::now());
-    }
-
     fn report(&self, now: Time) -> WatchReport {
-        let mut history = self.history.lock();
-        history.update(merge_loops(self.watch.loops(now)), now);
+        let mut detector = self.detector.lock();
+        let ledger = &mut detector.ledger;
+        ledger.keep_up(&self.config, now);
+        let loops = [&ledger.loops(), ledger.ended()].concat();
+        let suspects = [&ledger.suspects(), ledger.former_suspects()].concat();
+        drop(detector);
         let requests = self.requests.lock();
         let mut not_watched = self.watch.not_watched();
         not_watched.extend(self.watch.outages());
@@ -268,7 +277,8 @@ impl Run {
             blocks.retain(|block| block.object.namespace == watching.namespace);
         }
         WatchReport {
-            loops: history.all(),
+            loops,
+            suspects,
             blocks,
             busiest: self.watch.busiest(BUSIEST, now),
             not_watched,
@@ -280,15 +290,12 @@ impl Run {
 
 /// Where there is no live view, each loop gets a line on standard error when it is found.
 fn tell_of_new_loops(loops: &[Loop], told: &mut BoundedMap<Time>, now: Time) {
-    for group in group_loops(loops) {
-        let found = group.first;
-        if found.until.is_some() {
-            continue;
-        }
-        let is_new = told.get(group.key).is_none();
-        *told.entry(group.key, |last| *last, || now) = now;
+    for found in loops.iter().filter(|found| found.until().is_none()) {
+        let key = digest((found.id, found.is_many()));
+        let is_new = told.get(key).is_none();
+        *told.entry(key, |last| *last, || now) = now;
         if is_new {
-            note(&news_of(&group));
+            note(&news_of(found));
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::json::{Change, Node};
 use crate::k8s::EventType;
+use crate::loops::watch::ObjectWrite;
 use crate::model::{describe, writer_name};
-use crate::sources::watch::ObjectWrite;
 use crate::util::{list, printable};
 
 const FIELDS_PER_WRITE: usize = 12;
@@ -15,8 +15,8 @@ pub fn write_lines(write: &ObjectWrite, show_values: bool) -> Vec<String> {
     let what = match write.event_type {
         EventType::Added => "(created)".to_owned(),
         EventType::Deleted => "(deleted)".to_owned(),
-        _ if write.changes.is_empty() => "(only who owns its fields)".to_owned(),
-        _ => list(write.changes.iter().map(field_of), FIELDS_PER_WRITE),
+        _ if write.differences.is_empty() => "(only managedFields)".to_owned(),
+        _ => list(write.differences.iter().map(field_of), FIELDS_PER_WRITE),
     };
     let name = describe(object.kind, object.namespace, object.name);
     let writer = writer_name("", write.manager);
@@ -24,10 +24,16 @@ pub fn write_lines(write: &ObjectWrite, show_values: bool) -> Vec<String> {
     // A Secret's annotations can hold its data too.
     let is_secret = (object.group, object.kind) == ("", "Secret");
     if show_values && !is_secret {
-        lines.extend(write.changes.iter().take(FIELDS_PER_WRITE).map(|change| {
-            let [old, new] = [change.old, change.new].map(value_of);
-            format!("    {:#}: {old} -> {new}", change.path)
-        }));
+        lines.extend(
+            write
+                .differences
+                .iter()
+                .take(FIELDS_PER_WRITE)
+                .map(|change| {
+                    let [old, new] = [change.old, change.new].map(value_of);
+                    format!("    {:#}: {old} -> {new}", change.path)
+                }),
+        );
     }
     lines.iter().map(|line| printable(line, 2000)).collect()
 }

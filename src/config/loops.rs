@@ -21,7 +21,8 @@ pub struct LoopSettings {
     pub recreations: u32,
     #[serde(deserialize_with = "null_as_empty")]
     pub ignore: Vec<LoopRule>,
-    /// Fields in which one writer asks for something, and another clears the request.
+    /// Fields in which one writer asks for something and another clears the request, or that only
+    /// mirror other objects.
     pub handshakes: Vec<LoopRule>,
     /// The first that fits a loop is its likely fix.
     #[serde(deserialize_with = "null_as_empty")]
@@ -38,23 +39,6 @@ pub struct LoopSettings {
     pub application_keys: Vec<String>,
 }
 
-impl LoopSettings {
-    /// A storm is named sooner than a slow hot writer.
-    pub fn storm_writes(&self) -> u32 {
-        self.hot_writes.div_ceil(4)
-    }
-
-    /// A person's script can be quick, but it ends.
-    pub fn min_duration_for_people(&self) -> Span {
-        self.min_duration.times(12.0)
-    }
-
-    /// "About once a second", with the default `maxGap`.
-    pub fn hot_writer_gap(&self) -> Span {
-        self.max_gap.times(0.5)
-    }
-}
-
 /// Picks out loops. Each key that is given must match.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -65,6 +49,7 @@ pub struct LoopRule {
     name: Option<Glob>,
     field: Option<Glob>,
     writer: Option<Glob>,
+    writers: Option<WriterCount>,
     pattern: Option<Pattern>,
     evidence: Option<Evidence>,
     /// Under `ignore`.
@@ -73,14 +58,21 @@ pub struct LoopRule {
     pub fix: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum WriterCount {
+    One,
+    Several,
+}
+
 /// What a rule is matched against.
 pub struct LoopFacts<'a> {
     pub group: &'a str,
     pub kind: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
-    pub fields: &'a [String],
-    pub writers: &'a [String],
+    pub fields: Vec<String>,
+    pub writers: Vec<String>,
     pub pattern: Pattern,
     pub evidence: Option<Evidence>,
 }
@@ -95,12 +87,26 @@ impl LoopRule {
             &self.field,
             &self.writer,
         ];
-        globs.iter().all(|glob| glob.is_none()) && self.pattern.is_none() && self.evidence.is_none()
+        globs.iter().all(|glob| glob.is_none())
+            && self.writers.is_none()
+            && self.pattern.is_none()
+            && self.evidence.is_none()
+    }
+
+    pub fn is_about_writers(&self) -> bool {
+        self.writer.is_some() || self.writers.is_some()
+    }
+
+    pub fn may_match_kind(&self, group: &str, kind: &str) -> bool {
+        allows(&self.group, group) && allows(&self.kind, kind)
     }
 
     pub fn matches(&self, facts: &LoopFacts) -> bool {
-        let allows =
-            |glob: &Option<Glob>, text| glob.as_ref().is_none_or(|glob| glob.matches(text));
+        let writers = if facts.writers.len() > 1 {
+            WriterCount::Several
+        } else {
+            WriterCount::One
+        };
         let has_field = |glob: &Glob| facts.fields.iter().any(|field| covers(glob, field));
         let has_writer = |glob: &Glob| {
             let mut aliases = facts.writers.iter().flat_map(|name| writer_aliases(name));
@@ -108,13 +114,17 @@ impl LoopRule {
         };
         self.pattern.is_none_or(|pattern| pattern == facts.pattern)
             && (self.evidence.is_none() || self.evidence == facts.evidence)
-            && allows(&self.group, facts.group)
-            && allows(&self.kind, facts.kind)
+            && self.writers.is_none_or(|wanted| wanted == writers)
+            && self.may_match_kind(facts.group, facts.kind)
             && allows(&self.namespace, facts.namespace)
             && allows(&self.name, facts.name)
             && self.field.as_ref().is_none_or(has_field)
             && self.writer.as_ref().is_none_or(has_writer)
     }
+}
+
+fn allows(glob: &Option<Glob>, text: &str) -> bool {
+    glob.as_ref().is_none_or(|glob| glob.matches(text))
 }
 
 /// `status` covers `status.phase` too.

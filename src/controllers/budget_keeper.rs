@@ -7,7 +7,7 @@ use super::job::Job;
 use super::leadership::Leadership;
 use crate::config::LiveConfig;
 use crate::guards::rollouts::{BudgetShare, SharedBudget};
-use crate::k8s::{PeerLeases, Peers};
+use crate::status::{PeerLeases, Peers};
 use crate::util::Time;
 
 const TICK: Duration = Duration::from_millis(100);

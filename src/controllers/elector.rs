@@ -7,10 +7,8 @@ use kube::ResourceExt;
 
 use super::job::Job;
 use super::leadership::Leadership;
-use crate::k8s::{
-    ApiError, BACKLOG_ANNOTATION, LEADER_LEASE, LEASES, LeaseRole, Leases, Peers, Renewal,
-    by_deadline, holder_of,
-};
+use crate::k8s::{ApiError, LEASES, LeaseRole, Leases, by_deadline, holder_of};
+use crate::status::{BACKLOG_ANNOTATION, LEADER_LEASE, Peers, Renewal};
 use crate::telemetry::Metrics;
 use crate::util::Span;
 

@@ -2,6 +2,7 @@
 //!
 //! Each renewal writes the whole Lease to etcd again, so it holds only what `top` needs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,19 +12,19 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 
 use super::job::Job;
 use super::leadership::Leadership;
-use crate::config::Config;
-use crate::detect::{Loop, Source, arrange};
-use crate::k8s::{
-    ApiError, LEASES, LeaseRole, Leases, POD_LEASE_LASTS, Peers, STATUS_ANNOTATION, with_timeout,
-};
-use crate::model::{FIELD_MANAGER, Pattern};
-use crate::report::{Status, StatusSource};
+use crate::k8s::{ApiError, LEASES, LeaseRole, Leases, POD_STATUS, with_timeout};
+use crate::loops::{Loop, State, Timeline};
+use crate::model::FIELD_MANAGER;
+use crate::status::{POD_LEASE_LASTS, Peers, PodStatus, Status, StatusSource};
 use crate::util::{Time, digest, printable, stable_digest};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_secs(1);
 const STATUS_BYTES: usize = 96 << 10;
+const MAX_OBJECTS_LISTED: usize = 40;
 const MAX_SUSPECTS: usize = 20;
+/// Of a loop's objects, those whose actions the leader is told of.
+const OBJECTS_WITH_ACTIONS: usize = 3;
 const MAX_HELD_LISTED: usize = 20;
 /// Up to this many held rollouts, a change of their number is published at once.
 const FEW_HELD: usize = 3;
@@ -46,7 +47,7 @@ impl PodIdentity {
         unique.truncate(10);
         PodIdentity {
             name: format!("{}_{unique}", printable(&host, 100)),
-            lease: format!("churnguard-replica-{unique}"),
+            lease: format!("{}-{unique}", POD_STATUS.lease),
         }
     }
 }
@@ -91,35 +92,37 @@ impl Job for Heartbeat {
 }
 
 impl Heartbeat {
-    fn status(&self) -> Status {
+    fn status(&self) -> PodStatus {
         let now = Time::now();
-        let config = self.source.config.borrow().clone();
-        let mut status = self.source.unmerged_status(now);
-        place_loops(&mut status, &config);
+        let source = &self.source;
+        let view = source.leader_view.lock().clone();
         let peers = self.peers.leases.read();
-        if peers.pods(&self.identity.lease, Instant::now()) > 1 {
-            status.suspects = self.source.detector.suspects(&config, now);
-            status.suspects.sort_by(|one, two| {
-                two.share
-                    .writes_per_minute
-                    .total_cmp(&one.share.writes_per_minute)
-            });
-            status.suspects.truncate(MAX_SUSPECTS);
-        }
         // Every pod sees the same held rollouts, so only the leader lists them.
         let lists_held = self.leadership.is_leader() || peers.leader.is_none();
-        for_lease(status, lists_held, &peers.looping())
+        let pods = peers.pods(&self.identity.lease, Instant::now());
+        drop(peers);
+        let mut pod = PodStatus {
+            status: for_lease(source.status_without_loops(now), lists_held, &view.ledger),
+            ..PodStatus::default()
+        };
+        if view.is_own {
+            list_ledger(&mut pod, &view.ledger);
+        } else {
+            pod.counts = source.counter.counts(pods, &source.config.borrow(), now);
+            pod.breaker_news = source.breakers.news(now);
+        }
+        pod
     }
 
-    async fn publish(&self, status: Status) -> Result<(), ApiError> {
+    async fn publish(&self, status: PodStatus) -> Result<(), ApiError> {
         let PodIdentity {
             name,
             lease: lease_name,
         } = &self.identity;
         let mut lease = LeaseRole::Pod.lease(lease_name, name, POD_LEASE_LASTS);
         lease.annotations_mut().insert(
-            STATUS_ANNOTATION.to_owned(),
-            status.to_json_within(STATUS_BYTES),
+            POD_STATUS.annotation.to_owned(),
+            status.into_json_within(STATUS_BYTES),
         );
         let api = self.leases.api();
         let params = PatchParams::apply(FIELD_MANAGER).force();
@@ -133,31 +136,32 @@ impl Heartbeat {
     }
 }
 
-/// The first release's `top` reads only `loops`. It shows nothing of a pod that has an unknown pattern
-/// there, and it adds up the rates of two entries for one loop.
-fn place_loops(status: &mut Status, config: &Config) {
-    let is_readable = |found: &Loop| {
-        let is_only_entry = match found.source {
-            Source::Admission => !found.has_breaker,
-            Source::AllPods | Source::AuditLog => false,
-            Source::Watch => config.kind(&found.group, &found.object.kind).is_none(),
-        };
-        is_only_entry && !matches!(found.pattern, Pattern::Flood | Pattern::Conflict)
-    };
-    let (readable, others) = std::mem::take(&mut status.loops)
-        .into_iter()
-        .partition(is_readable);
-    status.loops = arrange(readable);
-    status.more_loops = arrange(others);
+fn list_ledger(pod: &mut PodStatus, ledger: &[Loop]) {
+    let loops = ledger
+        .iter()
+        .filter(|found| found.state != State::Suspected)
+        .count();
+    pod.ledger = ledger.iter().take(loops + MAX_SUSPECTS).cloned().collect();
+    for found in &mut pod.ledger {
+        if found.state == State::Suspected {
+            found.timeline = Timeline::default();
+            found.cut_to(OBJECTS_WITH_ACTIONS);
+        } else {
+            found.cut_to(MAX_OBJECTS_LISTED);
+        }
+    }
 }
 
-/// `looping` has the keys of the objects that any pod reports. Actions on others show nowhere.
-fn for_lease(mut status: Status, lists_held: bool, looping: &HashSet<u64>) -> Status {
+/// Actions on objects that are in no loop show nowhere.
+fn for_lease(mut status: Status, lists_held: bool, ledger: &[Loop]) -> Status {
+    let listed = ledger.iter().flat_map(|found| {
+        (found.members.iter().take(OBJECTS_WITH_ACTIONS))
+            .map(|member| found.object_of(member).key())
+    });
+    let looping: HashSet<u64> = listed.collect();
     status
         .recent_actions
         .retain(|recent| looping.contains(&recent.object.key()));
-    // They have a Lease of their own.
-    status.breakers.clear();
     status.truncated |= status.held.len() > MAX_HELD_LISTED;
     status
         .held
@@ -165,26 +169,32 @@ fn for_lease(mut status: Status, lists_held: bool, looping: &HashSet<u64>) -> St
     status
 }
 
-/// Changes when `top` has news. Rates and times move all the while, and wait for the next heartbeat.
-fn outline_of(status: &Status) -> u64 {
-    let loops = status.loops.iter().chain(&status.more_loops).map(|found| {
+/// Changes when `top` or the leader has news. Rates and times move all the while, and wait for the
+/// next heartbeat.
+fn outline_of(pod: &PodStatus) -> u64 {
+    let status = &pod.status;
+    let loops = pod.ledger.iter().map(|found| {
+        let size = (found.object_count.max(1).ilog2(), found.is_storm());
         digest((
-            found.pattern,
-            found.source,
-            [
-                found.has_breaker,
-                found.is_opted_out,
-                found.is_heartbeat,
-                found.is_storm(),
-            ],
-            &found.object,
+            found.id,
+            found.state,
+            size,
             &found.writers,
+            &found.actions,
             &found.fix,
             &found.note,
         ))
     });
+    let counts = pod
+        .counts
+        .iter()
+        .map(|count| digest((&count.object.kind, &count.writer, count.outcome)));
+    let all: BTreeSet<u64> = loops
+        .chain(counts)
+        .chain(pod.breaker_news.iter().map(digest))
+        .collect();
     digest((
-        loops.fold(0, |all, one| all ^ one),
+        all,
         status.held.len().min(FEW_HELD + 1),
         [
             (status.dry_run.iter())
@@ -198,6 +208,7 @@ fn outline_of(status: &Status) -> u64 {
                 .count(),
             status.recent_actions.len(),
             status.warnings.len(),
+            status.unstored.len(),
             usize::from(status.watching.is_some()),
         ],
     ))
@@ -206,8 +217,9 @@ fn outline_of(status: &Status) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ObjectRef;
-    use crate::report::{HeldRollout, RecentAction};
+    use crate::loops::Source;
+    use crate::model::{ObjectRef, Pattern};
+    use crate::status::{HeldRollout, RecentAction};
     use crate::testing::START;
 
     fn backlog(count: usize) -> Status {
@@ -236,9 +248,14 @@ mod tests {
 
     #[test]
     fn a_backlog_neither_grows_the_lease_nor_renews_it_early() {
-        let [large, larger] =
-            [200, 2000].map(|count| for_lease(backlog(count), true, &HashSet::default()));
-        assert_eq!(outline_of(&large), outline_of(&larger));
+        let [large, larger] = [200, 2000].map(|count| for_lease(backlog(count), true, &[]));
+        let [outline, larger_outline] = [&large, &larger].map(|status| {
+            outline_of(&PodStatus {
+                status: status.clone(),
+                ..PodStatus::default()
+            })
+        });
+        assert_eq!(outline, larger_outline);
         assert_eq!(
             (larger.held.len(), larger.held_total, larger.truncated),
             (20, 2000, true)
@@ -249,7 +266,12 @@ mod tests {
     #[test]
     fn a_follower_lists_only_its_actions_on_looping_objects() {
         let status = backlog(5);
-        let looping = HashSet::from_iter([status.held[3].object.key()]);
+        let looping = [Loop::new(
+            Pattern::Fight,
+            status.held[3].object.clone(),
+            START,
+            Source::Watch,
+        )];
         let published = for_lease(status, false, &looping);
         assert!(published.held.is_empty());
         assert_eq!(published.recent_actions.len(), 1);

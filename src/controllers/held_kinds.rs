@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use super::heartbeat::PodIdentity;
 use super::job::Job;
 use super::leadership::Leadership;
+use crate::cluster::WatchedKinds;
 use crate::config::LiveConfig;
 use crate::json::to_json;
-use crate::k8s::{
-    ABSENT_LASTS, ApiError, Discovery, HELD_KINDS, HeldKind, LEASES, Leases, Peers, WatchedKinds,
-};
+use crate::k8s::{ABSENT_LASTS, ApiError, Discovery, HELD_KINDS, LEASES, Leases};
 use crate::model::GroupKind;
+use crate::status::{HeldKind, Peers};
 
 const TICK: Duration = Duration::from_millis(250);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);

@@ -20,14 +20,14 @@ use super::job::Job;
 use super::registration::{
     Endpoint, OPENSHIFT_NAMESPACES, Registration, registrations_of, sends_writes_of,
 };
+use crate::cluster::WatchedKinds;
 use crate::config::LiveConfig;
 use crate::json::Node;
 use crate::k8s::{
-    ApiError, Collection, Leases, Namespaces, RETRIES, Selection, Watch, WatchedKinds, Whole,
-    with_timeout,
+    ApiError, Collection, Leases, Namespaces, RETRIES, Selection, Watch, Whole, with_timeout,
 };
 use crate::model::{FIELD_MANAGER, INSTALL, Object, Phase, SECRET};
-use crate::report::Recorder;
+use crate::status::Recorder;
 use crate::tls::{CertificateSpec, Tls};
 
 /// The least time between two rounds, so that no fight over these objects can be a hot one.
@@ -44,6 +44,7 @@ pub struct Installer {
     pub own_certificate: Option<CertificateSpec>,
     pub url: Option<String>,
     pub is_validating_only: bool,
+    pub adds_rules_on_demand: bool,
     /// Notified when the certificate files change.
     pub changed: Arc<Notify>,
     pub is_installed: Arc<AtomicBool>,
@@ -219,6 +220,7 @@ impl Installer {
                 .ok_or(ApiError::Conflict)?;
             let own_namespace = &self.leases.namespace;
             let wanted = Registration {
+                adds_rules_on_demand: self.adds_rules_on_demand,
                 url,
                 ca_bundle,
                 own_namespace,

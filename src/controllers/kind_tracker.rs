@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::job::Job;
+use crate::cluster::WatchedKinds;
 use crate::config::{Config, Kind, LiveConfig};
 use crate::k8s::{
-    ABSENT_LASTS, ApiError, ApiServer, CacheUpdate, Collection, Discovery, Peers, RETRIES, Schemas,
-    Selection, Watch, WatchedKinds,
+    ABSENT_LASTS, ApiError, ApiServer, CacheUpdate, Collection, Discovery, RETRIES, Schemas,
+    Selection, Watch,
 };
 use crate::model::autoscaling::{PDB, is_autoscaling_kind};
 use crate::model::{GroupKind, is_custom_group};
+use crate::status::Peers;
 use crate::util::list;
 
 const REFRESH: Duration = Duration::from_secs(30);

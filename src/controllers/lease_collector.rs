@@ -10,7 +10,8 @@ use kube::api::{DeleteParams, ListParams, Preconditions};
 
 use super::job::Job;
 use super::leadership::Leadership;
-use crate::k8s::{ApiError, LEASES, LeaseRole, Leases, Renewal, with_timeout};
+use crate::k8s::{ApiError, LEASES, LeaseRole, Leases, with_timeout};
+use crate::status::Renewal;
 
 /// A claim must outlive the lag of every pod's cache, long after it has stopped binding.
 const KEPT_FOR: Duration = Duration::from_secs(30);

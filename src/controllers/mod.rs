@@ -1,6 +1,5 @@
 //! The background jobs, one to a file. Each holds only what it uses.
 
-mod announcer;
 mod block_lister;
 pub mod breakers;
 mod budget_keeper;
@@ -15,7 +14,7 @@ mod kind_tracker;
 mod leadership;
 mod lease_collector;
 mod local_certificate;
-mod loop_watcher;
+pub mod loops;
 pub mod records;
 mod registration;
 mod release_attempts;
@@ -25,7 +24,6 @@ pub mod sweeper;
 mod violation_counter;
 mod workload_writer;
 
-pub use announcer::Announcer;
 pub use block_lister::BlockLister;
 pub use budget_keeper::BudgetKeeper;
 pub use elector::Elector;
@@ -38,7 +36,6 @@ pub use kind_tracker::KindTracker;
 pub use leadership::Leadership;
 pub use lease_collector::LeaseCollector;
 pub use local_certificate::LocalCertificate;
-pub use loop_watcher::LoopWatcher;
 pub use registration::{Endpoint, registrations_of};
 pub use releaser::Releaser;
 pub use respeller::Respeller;

@@ -77,6 +77,8 @@ pub struct Registration<'a> {
     pub served: &'a [Arc<Collection>],
     /// Some namespace has a name that OpenShift keeps for itself.
     pub is_openshift: bool,
+    /// Breakers and probes add the rules that they need for `status` and `scale`.
+    pub adds_rules_on_demand: bool,
 }
 
 impl Registration<'_> {
@@ -126,14 +128,14 @@ impl Registration<'_> {
                 status_rules.push(rule(kind, &["UPDATE"], &[&status]));
             }
         }
-        if phase == Phase::Validate {
+        if phase == Phase::Validate && !self.adds_rules_on_demand {
             webhooks.push(self.webhook(
                 phase,
                 "subresources",
                 FailurePolicy::Ignore,
                 subresource_rules,
             ));
-        } else if !status_rules.is_empty() {
+        } else if phase == Phase::Mutate && !status_rules.is_empty() {
             let mut webhook = self.webhook(phase, "status", FailurePolicy::Ignore, status_rules);
             let state_of =
                 |object| format!("{object}.metadata.?annotations[?'{ROLLOUT_STATE}'].orValue('')");
@@ -263,6 +265,7 @@ mod tests {
             config: &config,
             served: &[],
             is_openshift: false,
+            adds_rules_on_demand: true,
         };
         let [mutating, validating] =
             [Phase::Mutate, Phase::Validate].map(|phase| registration.build(phase).to_string());

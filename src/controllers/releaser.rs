@@ -10,11 +10,10 @@ use super::job::Job;
 use super::leadership::Leadership;
 use super::release_attempts::ReleaseAttempts;
 use super::workload_writer::{Released, When, WorkloadWriter};
+use crate::cluster::{HeldWorkload, HeldWorkloads, Pending};
 use crate::config::{LiveConfig, Rollouts};
 use crate::guards::rollouts::{RESTART_TRIGGER, RolloutState, SharedBudget};
-use crate::k8s::{
-    ABSENT_LASTS, ApiError, ApiServer, Discovery, HeldWorkload, HeldWorkloads, Pending,
-};
+use crate::k8s::{ABSENT_LASTS, ApiError, ApiServer, Discovery};
 use crate::model::{Action, Mode, Object, ObjectRef};
 use crate::telemetry::{CountedAction, Metrics};
 use crate::util::{Span, Time, digest};
@@ -198,6 +197,7 @@ impl Releaser {
             kind: &label,
             namespace,
             mode: Mode::Enforce,
+            times: 1,
         };
         self.metrics.action(&counted, now);
         tracing::info!(

@@ -13,20 +13,19 @@ use kube::api::{Patch, PatchParams};
 
 use super::job::Job;
 use crate::config::{Config, Kind, LiveConfig, QuantityAction};
-use crate::detect::Loop;
 use crate::guards::quantities::{QUANTITY_SPELLING, QuantityGuard, is_managed_by};
 use crate::guards::{Guard, Inspected};
 use crate::k8s::{
-    ABSENT_LASTS, ApiError, Collection, Discovery, LeaseRole, Leases, Namespaces, RESPELLED_LEASE,
-    Schemas, UIDS_ANNOTATION, Whole, with_timeout,
+    ABSENT_LASTS, ApiError, Collection, Discovery, LeaseRole, Leases, Namespaces, Schemas, Whole,
+    with_timeout,
 };
+use crate::loops::{FieldPath, Loop};
 use crate::model::{Action, Mode, Object, ObjectRef, Pattern, RESPELL_MANAGER, is_custom_group};
-use crate::report::Taken;
-use crate::report::{Recorder, StatusSource};
+use crate::status::{RESPELLED_LEASE, Recorder, StatusSource, Taken, UIDS_ANNOTATION};
 use crate::telemetry::Reason;
 use crate::util::{BoundedMap, Span, Time, list, printable};
 
-const TICK: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(500);
 const LOOK_AGAIN_AFTER: Span = Span::secs(30);
 const PER_TICK: usize = 8;
 /// The oldest is forgotten first, and is respelled again if it loops again.
@@ -53,12 +52,14 @@ impl Job for Respeller {
             let config = self.config.borrow().clone();
             let now = Time::now();
             let mut due = Vec::new();
-            for found in self.source.loops(now) {
+            let loops = self.source.leader_view.lock().own_loops();
+            let on_each_object = loops
+                .iter()
+                .filter(|found| kind_of(found, &config).is_some())
+                .flat_map(Loop::on_each_object);
+            for found in on_each_object {
                 let last = looked_at.entry(found.object.key(), |last| *last, || Time::EPOCH);
-                if due.len() < PER_TICK
-                    && now - *last >= LOOK_AGAIN_AFTER
-                    && kind_of(&found, &config).is_some()
-                {
+                if due.len() < PER_TICK && now - *last >= LOOK_AGAIN_AFTER {
                     *last = now;
                     due.push(found);
                 }
@@ -92,13 +93,18 @@ fn kind_of<'a>(found: &Loop, config: &'a Config) -> Option<&'a Kind> {
     .then_some(kind)
 }
 
-/// A fight over a label, say, is no reason to touch the spec.
-fn may_be_caused_by(found: &Loop, kind: &Kind, misspelled: &[String]) -> bool {
-    kind.quantities.compares_spelling
-        || found
-            .fields
-            .iter()
-            .any(|field| field.starts_with("status") || misspelled.contains(field))
+/// A fight over another field is no reason to touch the spec. An operator that compares spellings
+/// loops by itself, in `status`.
+fn may_be_caused_by(found: &Loop, kind: &Kind, misspelled: &[FieldPath]) -> bool {
+    let is_over_quantity = found
+        .fields
+        .iter()
+        .any(|field| misspelled.contains(&field.path));
+    let is_over_status = match found.fields.as_slice() {
+        [] => kind.quantities.compares_spelling,
+        fields => fields.iter().all(|field| field.path.is_under(&["status"])),
+    };
+    is_over_quantity || (is_over_status && !found.is_between_writers())
 }
 
 impl Respeller {
@@ -141,9 +147,10 @@ impl Respeller {
         let object = collection.reference_to(&stored);
         let fields = list(&misspelled, 3);
         if is_managed_by(&stored, &config.field_managers.terraform) {
-            self.advise(&object, &fields, "Terraform manages it, so churnguard leaves it alone. Respell it in the Terraform configuration");
+            self.advise(found, &object, &fields, "Terraform manages it, so churnguard leaves it alone. Respell it in the Terraform configuration");
         } else if !kind.quantities.action.respells() || self.is_validating_only {
             self.advise(
+                found,
                 &object,
                 &fields,
                 "churnguard is set not to patch it. Respell it in its manifest",
@@ -154,22 +161,27 @@ impl Respeller {
                 rule: QUANTITY_SPELLING,
                 action: Action::Respell.name(),
                 mode,
-                writers: &found.writers,
+                times: 1,
+                writers: &found.writer_names(),
                 causes_drift: is_managed_by(&stored, &config.field_managers.argocd),
             };
             self.recorder.action(&taken, config);
             self.advise(
+                found,
                 &object,
                 &fields,
                 "In enforce mode churnguard would respell it. Or respell it in its manifest",
             );
         } else {
+            // In dry-run mode it may have said that it would.
+            self.source.detector.lock().ledger.advise(found.id, None);
             let written = self.respell(&collection, &stored, config).await?;
             if !self
                 .misspelled(&collection, &written.object(), config)
                 .is_empty()
             {
                 self.advise(
+                    found,
                     &object,
                     &fields,
                     "Its writes do not reach churnguard's /mutate. Respell it in its manifest",
@@ -208,7 +220,12 @@ impl Respeller {
         .await
     }
 
-    fn misspelled(&self, collection: &Collection, object: &Object, config: &Config) -> Vec<String> {
+    fn misspelled(
+        &self,
+        collection: &Collection,
+        object: &Object,
+        config: &Config,
+    ) -> Vec<FieldPath> {
         let kube::api::ApiResource {
             group,
             version,
@@ -228,10 +245,12 @@ impl Respeller {
         let spellings = findings
             .iter()
             .filter(|finding| finding.rule == QUANTITY_SPELLING);
-        spellings.map(|finding| finding.field.to_string()).collect()
+        spellings
+            .map(|finding| FieldPath::of(&finding.field))
+            .collect()
     }
 
-    fn advise(&self, object: &ObjectRef, fields: &str, cure: &str) {
+    fn advise(&self, found: &Loop, object: &ObjectRef, fields: &str, cure: &str) {
         let advice = format!(
             "It loops, and {fields} is not spelled as Kubernetes spells it. {cure}: `churnguard scan` gives the spelling."
         );
@@ -258,7 +277,11 @@ impl Respeller {
             || advice.clone(),
             now,
         );
-        self.recorder.activity.lock().advise(object, advice, now);
+        self.source
+            .detector
+            .lock()
+            .ledger
+            .advise(found.id, Some(advice));
     }
 
     /// So that every pod respells what Argo CD applies next. A marker on the object would not do:
@@ -301,6 +324,7 @@ fn with_uid(known: &str, uid: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::loops::{Field, Label};
     use crate::testing::{START, config};
 
     #[test]
@@ -313,6 +337,7 @@ mod tests {
         let cases = [
             (keeper, Pattern::NoOp, "", true),
             (keeper, Pattern::Recreate, "", false),
+            (keeper, Pattern::Fight, "spec.replicas", false),
             (("a.io/v1", "Widget"), Pattern::Fight, "status.phase", true),
             (("a.io/v1", "Widget"), Pattern::Fight, "spec.size", true),
             (
@@ -335,11 +360,14 @@ mod tests {
                 ..ObjectRef::default()
             };
             let found = Loop {
-                fields: vec![field.to_owned()],
-                ..Loop::new(pattern, object, START, crate::detect::Source::Admission)
+                fields: Vec::from_iter(
+                    (!field.is_empty()).then(|| Field::new(field.to_owned().into(), Label::Undo)),
+                ),
+                ..Loop::new(pattern, object, START, crate::loops::Source::Admission)
             };
-            let is_suspect = kind_of(&found, &config)
-                .is_some_and(|kind| may_be_caused_by(&found, kind, &["spec.size".to_owned()]));
+            let is_suspect = kind_of(&found, &config).is_some_and(|kind| {
+                may_be_caused_by(&found, kind, &["spec.size".to_owned().into()])
+            });
             assert_eq!(is_suspect, expected, "{kind} {field}");
         }
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::job::Job;
+use crate::cluster::WatchedKinds;
 use crate::config::{Config, LiveConfig};
 use crate::guards::vpa::{
     Audit, CONTROLLED_VALUES, DUPLICATE_TARGET, HPA_OVERLAP, MAX_ALLOWED, MIN_REPLICAS,
     MISSING_TARGET, UPDATE_MODE,
 };
-use crate::k8s::WatchedKinds;
 use crate::model::autoscaling::Summary;
 use crate::model::{Action, GroupKind, Rule};
 use crate::telemetry::Metrics;

@@ -32,6 +32,17 @@ pub trait Guard: Send + Sync {
     fn sees_every_write(&self) -> bool {
         false
     }
+
+    /// Whether it must judge this write though the config does not ask for that, as on a kind that is
+    /// not listed.
+    fn asks_for(&self, _write: &Write) -> bool {
+        false
+    }
+
+    /// Whether churnguard has sent this write on the guard's behalf. It then counts as exempt.
+    fn has_sent(&self, _write: &Write, _context: &Context) -> bool {
+        false
+    }
 }
 
 /// What becomes of a guard's edits.
@@ -106,6 +117,8 @@ pub struct ClusterFacts<'a> {
 pub struct Outcome {
     pub findings: Vec<Finding>,
     pub edits: Vec<Edit>,
+    /// The edits of `managedFields`, if the guard works those out itself.
+    pub owners: Option<Vec<Edit>>,
 }
 
 /// An object that exists already.

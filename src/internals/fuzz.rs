@@ -11,18 +11,17 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::config::{Config, read_config};
-use crate::detect::{self, Detector};
 use crate::guards::rollouts::RolloutState;
 use crate::guards::vpa::Audit;
 use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
 use crate::json;
 use crate::json::{Document, Node};
+use crate::loops::audit::{AuditLog, Input, replay};
+use crate::loops::{Detector, Effect, Observation, Outcome, ReviewCounter, Reviewed, Update};
 use crate::model::quantity::{QuantityFields, Spelling, multiply, spelling};
 use crate::model::{
     MARKER, Mode, Object, Operation, PathPattern, Phase, ROLLOUT_STATE, Write, group_of,
 };
-use crate::sources::audit::{AuditLog, Input, replay};
-use crate::sources::{Fate, ReviewedWrite};
 use crate::util::{Span, Time};
 use crate::webhook::{Judged, Verdict, stage_of};
 use crate::yaml;
@@ -125,18 +124,37 @@ pub fn review(bytes: &[u8]) {
             .parse::<Value>()
             .expect("the response is JSON");
     }
-    let detector = Detector::new(detect::Source::Admission);
-    for fate in [Fate::Admitted, Fate::Stale, Fate::Throttled] {
-        let reviewed = ReviewedWrite {
+    let counter = ReviewCounter::default();
+    for outcome in [Outcome::Stored, Outcome::Conflict, Outcome::Throttled] {
+        counter.count(&Reviewed {
             write: &write,
             object: write.id(),
-            fate,
+            outcome,
+            is_probed: false,
             time: NOW,
-        };
-        reviewed.observe(&CONFIG, |observation| {
-            detector.observe(observation, &CONFIG)
         });
     }
+    let update = Update {
+        object: write.id(),
+        old: &write.old,
+        new: &write.new,
+        subresource: &write.subresource,
+        is_stored: &|_| true,
+        time: NOW,
+    };
+    let observation = Observation {
+        object: write.id(),
+        content: &write.new,
+        time: NOW,
+        user: &write.user,
+        manager: "",
+        pod: "",
+        effect: Effect::Update {
+            old: &write.old,
+            changes: &update.classify(&update.differences(), &CONFIG),
+        },
+    };
+    Detector::for_watch().observe(&observation, &CONFIG);
 }
 
 /// A respelled quantity is canonical.
@@ -230,8 +248,8 @@ pub fn audit(bytes: &[u8]) {
         Ok(log) => {
             let period = log.read.from..=log.read.to;
             let report = replay(log, period, &CONFIG, &progress).unwrap();
-            assert!(!report.to_text(Some(80)).contains('\u{1b}'));
-            assert!(!report.to_html().contains("<script"));
+            assert!(!crate::report::replay_text(&report, Some(80)).contains('\u{1b}'));
+            assert!(!crate::report::replay_html(&report).contains("<script"));
         }
         Err(error) => assert!(error.to_string().contains("no audit"), "{error}"),
     }

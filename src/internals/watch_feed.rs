@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use crate::config::{Config, load_config};
 use crate::k8s::WatchEvent;
-use crate::sources::watch::{Tracker, WatchedResource};
+use crate::loops::Detector;
+use crate::loops::watch::{Tracker, WatchedResource};
 use crate::util::{Span, Time};
 
 pub struct WatchFeed {
     config: Config,
     resource: Arc<WatchedResource>,
     tracker: Tracker,
+    detector: Detector,
     now: Time,
 }
 
@@ -21,19 +23,26 @@ impl WatchFeed {
             config: load_config(None)?,
             resource: Arc::default(),
             tracker: Tracker::new(now),
+            detector: Detector::for_watch(),
             now,
         })
     }
 
-    /// Takes the lines of a metadata watch as those of the next 200 ms.
+    /// Takes the lines of a watch as those of the next 200 ms.
     pub fn feed(&mut self, lines: impl Iterator<Item = String>) -> anyhow::Result<()> {
         self.now = self.now + Span::millis(200);
         for line in lines {
             let event = WatchEvent::parse(line)?;
-            self.tracker
-                .count(&self.resource, &event, &self.config, self.now);
+            self.tracker.take(
+                &self.resource,
+                event,
+                &mut self.detector,
+                &self.config,
+                self.now,
+                |_| {},
+            );
         }
-        self.tracker.take_turns(&self.config, self.now);
+        self.detector.ledger.keep_up(&self.config, self.now);
         Ok(())
     }
 }

@@ -19,3 +19,4 @@ pub use edit::{Edit, apply};
 pub use node::{Document, Node};
 pub use path::{Path, Step, key_or_digest};
 pub use quote::{push_quoted, quote, to_json, to_pretty_json};
+pub use token::SyntaxError;

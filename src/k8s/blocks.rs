@@ -14,14 +14,14 @@ use serde_json::{Value, json};
 
 use super::collection::Collection;
 use super::error::{ApiError, with_timeout};
-use super::event_stream::{Detail, EventStream, EventType};
+use super::event_stream::{EventStream, EventType, Selection};
+use super::reconnects::Reconnects;
 use crate::json::to_json;
 use crate::model::{BLOCK, BLOCK_MANAGER, Block, Object, ROLE_LABEL};
 
 pub const BLOCK_ROLE: &str = "block";
 const MAX_BLOCKS: usize = 200;
-const AFTER_A_WATCH: Duration = Duration::from_secs(1);
-const AFTER_A_FAILURE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Blocks {
     pub policies: Collection,
@@ -125,16 +125,18 @@ impl StandingBlocks {
     /// Never returns.
     pub async fn follow(&self, client: &Client) {
         let policies = Blocks::new(client).policies;
-        let mut stream = EventStream::new(&policies, "", None, Detail::Whole).labelled(selector());
+        let selection = Selection {
+            labels: Some(selector()),
+            ..Selection::default()
+        };
+        let mut stream = EventStream::with_objects(&policies, selection);
+        let mut reconnects = Reconnects::up_to(LONGEST_PAUSE);
         loop {
-            let pause = match self.read(&mut stream).await {
-                Ok(()) | Err(ApiError::Expired) => AFTER_A_WATCH,
-                Err(error) => {
-                    tracing::debug!(cause = %error, "cannot watch the policies of blocks");
-                    AFTER_A_FAILURE
-                }
-            };
-            tokio::time::sleep(pause).await;
+            let outcome = self.read(&mut stream).await;
+            if let Err(error) = &outcome {
+                tracing::debug!(cause = %error, "cannot watch the policies of blocks");
+            }
+            reconnects.pause_after(&outcome).await;
         }
     }
 

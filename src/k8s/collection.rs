@@ -149,7 +149,7 @@ impl Collection {
     pub async fn page<const METADATA_ONLY: bool>(
         &self,
         namespace: &str,
-        params: ListParams,
+        mut params: ListParams,
         visit: impl FnMut(&Object),
     ) -> Result<ListMeta, ApiError> {
         if !namespace.is_empty() && !is_path_segment(namespace) {
@@ -159,9 +159,11 @@ impl Collection {
         }
         let url = Request::new(self.api::<METADATA_ONLY>(namespace).resource_url());
         let request = if METADATA_ONLY {
-            url.list_metadata(&params.limit(500))
+            params.limit.get_or_insert(500);
+            url.list_metadata(&params)
         } else {
-            url.list(&params.limit(200))
+            params.limit.get_or_insert(200);
+            url.list(&params)
         };
         read_page(
             &self.client,

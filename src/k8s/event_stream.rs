@@ -1,4 +1,4 @@
-//! One watch request, read event by event, with no cache behind it.
+//! The one way to watch: a request that is read event by event, and can be opened again where it was.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -10,17 +10,17 @@ use kube::core::Request;
 
 use super::collection::Collection;
 use super::error::{ApiError, with_timeout};
-use super::watch::{RETRIES, Selection};
-use crate::json::Document;
+use super::reconnects::RETRIES;
+use crate::json::{Document, SyntaxError};
 use crate::model::Object;
 use crate::util::{Time, digest};
 
 /// An object takes up to 3 MiB in a request, and more once it is escaped.
 const MAX_EVENT_BYTES: u64 = 8 << 20;
 /// The API server ends each watch within this time, so a connection that has gone dead shows.
-const WATCH_SECONDS: u32 = 150;
+const WATCH_SECONDS: u32 = 120;
 /// Each ends up to this much sooner, so that they do not all reconnect at once.
-const JITTER_SECONDS: u64 = 75;
+const JITTER_SECONDS: u64 = 60;
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 const FROM_NOW: &str = "&sendInitialEvents=false&resourceVersionMatch=NotOlderThan";
 
@@ -61,7 +61,21 @@ impl WatchEvent {
     }
 
     pub fn object(&self) -> Object<'_> {
-        Object::new(self.document.root().get("object"))
+        WatchEvent::object_in(&self.document)
+    }
+
+    /// For keeping it. [`Self::object_in`] reads it again.
+    pub fn into_document(self) -> Document<'static> {
+        self.document
+    }
+
+    /// An object that has come by other means, in the form of an event.
+    pub fn document_of(object: &Object) -> Result<Document<'static>, SyntaxError> {
+        Document::parse(format!(r#"{{"object":{}}}"#, object.root.raw()))
+    }
+
+    pub fn object_in<'a>(document: &'a Document) -> Object<'a> {
+        Object::new(document.root().get("object"))
     }
 
     pub fn bytes(&self) -> usize {
@@ -71,58 +85,97 @@ impl WatchEvent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// Starts from now, with no list.
     Metadata,
-    /// Starts with the selected objects as they are, from the API server's cache.
     Whole,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    /// Empty for all.
+    pub namespace: String,
+    pub fields: Option<String>,
+    pub labels: Option<String>,
+}
+
+impl Selection {
+    pub fn within(namespace: &str) -> Self {
+        Selection {
+            namespace: namespace.to_owned(),
+            ..Selection::default()
+        }
+    }
+
+    pub fn named(namespace: &str, name: &str) -> Self {
+        let name = name
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('=', r"\=");
+        Selection {
+            fields: Some(format!("metadata.name={name}")),
+            ..Selection::within(namespace)
+        }
+    }
 }
 
 /// Remembers its place, so that it can be opened again after it has ended or failed.
 pub struct EventStream {
-    collection: Collection,
-    selection: Selection,
+    pub collection: Collection,
+    pub selection: Selection,
     detail: Detail,
+    starts_with_objects: bool,
     version: Option<String>,
     body: Option<Pin<Box<dyn AsyncBufRead + Send>>>,
 }
 
 impl EventStream {
-    /// An empty namespace means all of them.
-    pub fn new(
-        collection: &Collection,
-        namespace: &str,
-        name: Option<&str>,
-        detail: Detail,
-    ) -> Self {
-        let escaped = |name: &str| {
-            name.replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=")
-        };
+    /// Shows metadata, from now on and with no list.
+    pub fn from_now(collection: &Collection, selection: Selection) -> Self {
         EventStream {
             collection: collection.as_stored(),
-            selection: Selection {
-                namespace: namespace.to_owned(),
-                fields: name.map(|name| format!("metadata.name={}", escaped(name))),
-                labels: None,
-            },
-            detail,
+            selection,
+            detail: Detail::Metadata,
+            starts_with_objects: false,
             version: None,
             body: None,
         }
     }
 
-    pub fn labelled(mut self, selector: String) -> Self {
-        self.selection.labels = Some(selector);
-        self
+    /// Shows whole objects, and starts with them as they are in the API server's cache.
+    pub fn with_objects(collection: &Collection, selection: Selection) -> Self {
+        EventStream {
+            detail: Detail::Whole,
+            starts_with_objects: true,
+            ..EventStream::from_now(collection, selection)
+        }
+    }
+
+    /// From when it is next opened.
+    pub fn set_detail(&mut self, detail: Detail) {
+        self.detail = detail;
+    }
+
+    /// It is to go on from a list that had this `resourceVersion`.
+    pub fn start_after(&mut self, version: String) {
+        self.version = Some(version);
+    }
+
+    /// When it is next opened, it sends its last event again.
+    pub fn step_back(&mut self) {
+        let number = self
+            .version
+            .as_ref()
+            .and_then(|version| version.parse::<u64>().ok());
+        if let Some(number @ 2..) = number {
+            self.version = Some((number - 1).to_string());
+        }
     }
 
     pub async fn open(&mut self) -> Result<(), ApiError> {
         self.body = None;
-        let opened = match (self.version.clone(), self.detail) {
-            (Some(version), _) => self.request(&version, "").await,
-            (None, Detail::Whole) => self.request("0", "").await,
-            (None, Detail::Metadata) => self.request_from_now().await,
+        let opened = match self.version.clone() {
+            Some(version) => self.request(&version, "").await,
+            None if self.starts_with_objects => self.request("0", "").await,
+            None => self.request_from_now().await,
         };
         self.forget_place_if_expired(opened)
     }
@@ -141,8 +194,8 @@ impl EventStream {
         let read = tokio::time::timeout(LONGEST_SILENCE, limited.read_line(&mut line)).await;
         match read.map_err(|_| ApiError::Timeout)? {
             Ok(0) => return Ok(None),
-            Ok(_) => {}
-            Err(_) => return Err(ApiError::Unreachable("the watch broke off".to_owned())),
+            Ok(length) if line.ends_with('\n') || length as u64 == MAX_EVENT_BYTES => {}
+            _ => return Err(ApiError::Unreachable("the watch broke off".to_owned())),
         }
         let event = WatchEvent::parse(line);
         // Going on from the same place would only bring the same event again.
@@ -205,7 +258,7 @@ impl EventStream {
             label_selector: self.selection.labels.clone(),
             timeout: Some(WATCH_SECONDS - jitter as u32),
             // With the objects as they are, bookmarks ask for a feature that an older etcd lacks.
-            bookmarks: self.detail == Detail::Metadata,
+            bookmarks: !self.starts_with_objects,
             ..WatchParams::default()
         };
         let request = match self.detail {

@@ -20,6 +20,33 @@ pub struct StoredRecord {
     pub annotation: &'static str,
 }
 
+/// What a Lease holds, and the version of its format.
+pub struct Stored {
+    pub format: u32,
+    pub text: String,
+}
+
+impl StoredRecord {
+    /// `annotation` reads one of the Lease's annotations. The error is that a later release wrote it.
+    pub fn read(&self, annotation: impl Fn(&str) -> Option<String>) -> Result<Stored, String> {
+        let format = annotation(FORMAT).map_or(Ok(1), |format| format.parse());
+        match format {
+            Ok(format) if format <= self.role.format() => Ok(Stored {
+                format,
+                text: annotation(self.annotation).unwrap_or_default(),
+            }),
+            _ => Err(format!(
+                "a later release of churnguard has written the Lease {}, so it is not read",
+                self.lease
+            )),
+        }
+    }
+
+    pub fn read_lease(&self, lease: &Lease) -> Result<Stored, String> {
+        self.read(|key| lease.annotations().get(key).cloned())
+    }
+}
+
 pub const BREAKER_LIST: StoredRecord = StoredRecord {
     role: LeaseRole::Breakers,
     lease: BREAKERS,
@@ -34,6 +61,12 @@ pub const DRY_RUN: StoredRecord = StoredRecord {
     role: LeaseRole::DryRun,
     lease: "churnguard-dry-run",
     annotation: "churnguard.dev/dry-run",
+};
+/// Each pod has one, whose name starts like this.
+pub const POD_STATUS: StoredRecord = StoredRecord {
+    role: LeaseRole::Pod,
+    lease: "churnguard-replica",
+    annotation: "churnguard.dev/status",
 };
 pub const HELD_KINDS: StoredRecord = StoredRecord {
     role: LeaseRole::HeldKinds,
@@ -74,6 +107,14 @@ impl LeaseRole {
         }
     }
 
+    /// The version of the format that this release writes. It reads every earlier one.
+    pub fn format(self) -> u32 {
+        match self {
+            LeaseRole::Pod | LeaseRole::Breakers | LeaseRole::History => 2,
+            _ => 1,
+        }
+    }
+
     pub fn selector(roles: &[LeaseRole]) -> String {
         let names: Vec<_> = roles.iter().map(|role| role.name()).collect();
         format!("{ROLE_LABEL} in ({})", names.join(","))
@@ -85,7 +126,7 @@ impl LeaseRole {
             metadata: ObjectMeta {
                 name: Some(name.to_owned()),
                 labels: Some([(ROLE_LABEL.to_owned(), self.name().to_owned())].into()),
-                annotations: Some([(FORMAT.to_owned(), "1".to_owned())].into()),
+                annotations: Some([(FORMAT.to_owned(), self.format().to_string())].into()),
                 ..ObjectMeta::default()
             },
             spec: Some(LeaseSpec {

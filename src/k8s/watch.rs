@@ -3,36 +3,25 @@
 //!
 //! kube's own watcher holds a whole page in memory, and never says that it has caught up again.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use foldhash::HashSet;
-use futures::StreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::api::ListParams;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api_server::ApiServer;
 use super::collection::Collection;
-use super::error::{ApiError, with_timeout};
-use super::raw::Raw;
+use super::error::ApiError;
+use super::event_stream::{Detail, EventStream, EventType, Selection, WatchEvent};
+use super::reconnects::Reconnects;
 use super::watch_health::WatchHealth;
 use crate::json::Node;
 use crate::model::Object;
 
-/// The API server ends each watch after this long, so a connection that has gone dead shows soon.
-const WATCH_SECONDS: u32 = 60;
-const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-/// For whatever background work tries again. The jitter can double each pause.
-pub const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(200))
-    .with_max_delay(Duration::from_secs(3))
-    .with_jitter()
-    .without_max_times();
-/// A watch that has lasted this long starts its backoff again.
-const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+/// Guards wait for these caches.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 pub enum CacheUpdate<'a> {
     Put(&'a Object<'a>),
@@ -42,14 +31,6 @@ pub enum CacheUpdate<'a> {
         /// Known only if the deletion itself was seen.
         uid: Option<&'a str>,
     },
-}
-
-#[derive(Default)]
-pub struct Selection {
-    /// Empty for all.
-    pub namespace: String,
-    pub fields: Option<String>,
-    pub labels: Option<String>,
 }
 
 /// Ends when it is dropped.
@@ -67,11 +48,13 @@ impl Watch {
         update: impl FnMut(CacheUpdate) + Send + 'static,
     ) -> Self {
         let health = Arc::new(Mutex::new(WatchHealth::new(Instant::now())));
+        let mut stream = EventStream::from_now(&collection, selection);
+        if !METADATA_ONLY {
+            stream.set_detail(Detail::Whole);
+        }
         let follower = Follower {
-            collection: collection.as_stored(),
-            selection,
+            stream,
             health: health.clone(),
-            version: None,
             keys: HashSet::default(),
             update: Box::new(update),
         };
@@ -99,11 +82,8 @@ impl Watch {
 }
 
 struct Follower {
-    collection: Collection,
-    selection: Selection,
+    stream: EventStream,
     health: Arc<Mutex<WatchHealth>>,
-    /// Where to go on from. `None` until there is a list to go on from.
-    version: Option<String>,
     /// `namespace/name` of each object, to learn from a new list which went while no watch ran.
     keys: HashSet<Box<str>>,
     update: Box<dyn FnMut(CacheUpdate) + Send>,
@@ -115,64 +95,42 @@ fn key_of(object: &Object) -> Box<str> {
 
 impl Follower {
     async fn run<const METADATA_ONLY: bool>(mut self, api: ApiServer) {
-        let mut pauses = RETRIES.build();
+        let mut reconnects = Reconnects::up_to(LONGEST_PAUSE);
         loop {
-            let started = Instant::now();
             let outcome = self.follow::<METADATA_ONLY>().await;
-            let was_healthy = self.health.lock().is_synced() && started.elapsed() > HEALTHY_AFTER;
-            if was_healthy {
-                pauses = RETRIES.build();
-            }
-            match outcome {
-                Ok(()) if was_healthy => continue,
+            match &outcome {
                 Ok(()) => {}
-                Err(ApiError::Expired) => {
-                    self.version = None;
-                    self.health.lock().expired();
-                }
+                Err(ApiError::Expired) => self.health.lock().expired(),
                 Err(error) => {
                     self.health.lock().failed(error.clone(), Instant::now());
                     // The API server answers 429 while it fills its own cache, as it does for a new CRD.
-                    if error != ApiError::Busy || self.health.lock().lasting_failure().is_some() {
-                        api.report("watch", &self.collection.name(), &error);
+                    if *error != ApiError::Busy || self.health.lock().lasting_failure().is_some() {
+                        api.report("watch", &self.stream.collection.name(), error);
                     }
                 }
             }
-            tokio::time::sleep(pauses.next().unwrap_or(HEALTHY_AFTER)).await;
+            reconnects.pause_after(&outcome).await;
         }
     }
 
     /// Returns when the API server ends the watch.
     async fn follow<const METADATA_ONLY: bool>(&mut self) -> Result<(), ApiError> {
-        let version = match self.version.clone() {
-            Some(version) => version,
-            None => self.list::<METADATA_ONLY>().await?,
-        };
-        self.version = Some(version.clone());
-        let params = WatchParams {
-            field_selector: self.selection.fields.clone(),
-            label_selector: self.selection.labels.clone(),
-            timeout: Some(WATCH_SECONDS),
-            ..WatchParams::default()
-        };
-        let api = self
-            .collection
-            .api::<METADATA_ONLY>(&self.selection.namespace);
-        let mut events = pin!(with_timeout(api.watch(&params, &version)).await?);
+        if self.stream.is_at_its_start() {
+            let version = self.list::<METADATA_ONLY>().await?;
+            self.stream.start_after(version);
+        }
+        self.stream.open().await?;
         self.health.lock().synced(Instant::now());
-        while let Some(event) = tokio::time::timeout(LONGEST_SILENCE, events.next())
-            .await
-            .map_err(|_| ApiError::Timeout)?
-        {
-            self.apply(event?)?;
+        while let Some(event) = self.stream.next().await? {
+            self.apply(&event);
         }
         Ok(())
     }
 
     async fn list<const METADATA_ONLY: bool>(&mut self) -> Result<String, ApiError> {
         let params = ListParams {
-            field_selector: self.selection.fields.clone(),
-            label_selector: self.selection.labels.clone(),
+            field_selector: self.stream.selection.fields.clone(),
+            label_selector: self.stream.selection.labels.clone(),
             ..ListParams::default()
         };
         let mut unlisted = self.keys.clone();
@@ -183,8 +141,9 @@ impl Follower {
             (self.update)(CacheUpdate::Put(object));
         };
         let version = self
+            .stream
             .collection
-            .list_matching::<METADATA_ONLY>(&self.selection.namespace, params, put)
+            .list_matching::<METADATA_ONLY>(&self.stream.selection.namespace, params, put)
             .await?;
         for gone in unlisted {
             self.keys.remove(&gone);
@@ -199,19 +158,14 @@ impl Follower {
         Ok(version)
     }
 
-    fn apply<const METADATA_ONLY: bool>(
-        &mut self,
-        event: WatchEvent<Raw<METADATA_ONLY>>,
-    ) -> Result<(), ApiError> {
-        let version = match event {
-            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
-                let object = raw.object();
+    fn apply(&mut self, event: &WatchEvent) {
+        let object = event.object();
+        match event.event_type {
+            EventType::Added | EventType::Modified => {
                 self.keys.insert(key_of(&object));
                 (self.update)(CacheUpdate::Put(&object));
-                object.resource_version.text().into_owned()
             }
-            WatchEvent::Deleted(raw) => {
-                let object = raw.object();
+            EventType::Deleted => {
                 self.keys.remove(&key_of(&object));
                 let [namespace, name, uid] =
                     [object.namespace, object.name, object.uid].map(Node::text);
@@ -220,12 +174,8 @@ impl Follower {
                     name: &name,
                     uid: Some(&uid),
                 });
-                object.resource_version.text().into_owned()
             }
-            WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
-            WatchEvent::Error(status) => return Err(ApiError::of_status(&status)),
-        };
-        self.version = Some(version);
-        Ok(())
+            EventType::Bookmark => {}
+        }
     }
 }

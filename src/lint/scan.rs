@@ -9,16 +9,15 @@ use foldhash::HashSet;
 use super::deployers::{APPLICATION, Deployer};
 use super::exemptions::stale_exemptions;
 use super::report::{Entry, Report, Severity};
+use crate::cluster::{Orphan, OrphanList, Parents};
 use crate::config::{Config, Exemption, Glob, Kind, ParentRule};
 use crate::guards::vpa::{Audit, REPLICAS_AUTOSCALED, replicas_applier};
 use crate::guards::{Guards, Inspected, orphan_finding};
-use crate::k8s::{
-    ApiError, Collection, Discovery, Orphan, OrphanList, Parents, Schemas, read_published,
-};
+use crate::k8s::{ApiError, Collection, Discovery, Schemas};
 use crate::model::autoscaling::{Summary, VPA, is_autoscaling_kind};
 use crate::model::quantity::QuantityFields;
 use crate::model::{GroupKind, Object, ObjectRef, Presence, group_of};
-use crate::report::{OrphanSince, Status};
+use crate::status::read_cluster_status;
 use crate::util::Time;
 
 pub struct ClusterScan<'a> {
@@ -301,12 +300,8 @@ impl<'a> ClusterScan<'a> {
             return;
         }
         // Only a running leader knows since when.
-        let published = read_published(&self.client, None)
-            .await
-            .into_iter()
-            .flat_map(|published| published.statuses);
-        let statuses = published.flat_map(|(_, text)| serde_json::from_str::<Status>(&text));
-        let first_seen: Vec<OrphanSince> = statuses.flat_map(|status| status.orphans).collect();
+        let published = read_cluster_status(&self.client, None).await;
+        let first_seen = published.map_or(Vec::new(), |cluster| cluster.status.orphans);
         for orphan in &list.orphans {
             let since = first_seen
                 .iter()

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use super::identity::ObjectRef;
 use crate::json::Path;
 use crate::util::Span;
 
@@ -126,6 +127,16 @@ pub enum Notice {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OnLoop {
+    /// A breaker has acted. Its writes are all counted for the first of its objects.
+    ByBreaker(Box<ObjectRef>),
+    /// The held value is not stored.
+    Dropped,
+    /// The value is held because its writer is past the limit on template changes.
+    PastLimit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub rule: Rule,
     pub action: Action,
@@ -137,6 +148,10 @@ pub struct Finding {
     pub notice: Notice,
     /// False where the log has one line for a whole run of such findings.
     pub is_logged: bool,
+    /// False where the leader counts such findings, from its watch.
+    pub is_counted: bool,
+    /// What the action means for the write's loop, if it is in one.
+    pub on_loop: Option<OnLoop>,
     /// The action leaves the object OutOfSync in Argo CD, which shows no warning.
     pub causes_drift: bool,
     /// The text that the field should have, for `check --fix`.
@@ -159,6 +174,8 @@ impl Finding {
             advice: advice.into(),
             notice: Notice::Always,
             is_logged: true,
+            is_counted: true,
+            on_loop: None,
             causes_drift: false,
             replacement: None,
         }

@@ -74,6 +74,17 @@ impl ObjectRef {
         group_of(&self.api_version)
     }
 
+    pub fn id(&self) -> ObjectId<'_> {
+        ObjectId {
+            group: self.group(),
+            version: self.api_version.rsplit('/').next().unwrap_or(""),
+            kind: &self.kind,
+            namespace: &self.namespace,
+            name: &self.name,
+            uid: &self.uid,
+        }
+    }
+
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(self.group(), &self.kind)
     }

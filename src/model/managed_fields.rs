@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::object::Object;
 use crate::json::{Change, Document, Node, Step, quote};
+use crate::util::Time;
 
 const MAX_ENTRIES: usize = 256;
 
@@ -44,6 +45,19 @@ pub fn latest_owner<'a>(object: &Object<'a>, path: &[Step]) -> Option<Cow<'a, st
         .max_by_key(|entry| entry.get("time").raw())?
         .get("manager")
         .as_str()
+}
+
+pub fn time_of(entry: Node) -> Option<Time> {
+    serde_json::from_str(entry.get("time").raw()).ok()
+}
+
+/// Times have whole seconds, so there may be several. An entry for `scale` has no time, so it may be one.
+pub fn newest_entries<'a>(object: &Object<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
+    let entries = object.managed_fields;
+    let newest = entries.items().map(|entry| entry.get("time").raw()).max();
+    entries
+        .items()
+        .filter(move |entry| [Some(""), newest].contains(&Some(entry.get("time").raw())))
 }
 
 /// The manager whose entry is new or has a new time. Only the writer's can be.
@@ -89,11 +103,7 @@ pub fn writers_entry<'a>(
     let set = changes
         .iter()
         .find(|change| change.new.exists() && !change.reordered)?;
-    let time = |entry: Node<'a>| entry.get("time").raw();
-    let newest = new.managed_fields.items().map(time).max()?;
-    let entries = new.managed_fields.items();
-    let mut owners: Vec<(usize, Node)> = entries
-        .filter(|entry| time(*entry) == newest)
+    let mut owners: Vec<(usize, Node)> = newest_entries(new)
         .filter_map(|entry| Some((depth_owned(entry, &set.path)?, entry)))
         .collect();
     // Whoever made a map keeps an entry for it, so the deepest claim is the writer's.
@@ -145,7 +155,7 @@ pub fn updaters<'a>(object: &Object<'a>) -> impl Iterator<Item = Cow<'a, str>> +
 }
 
 /// Unlike [`owns`], it follows the path into lists.
-pub(super) fn owns_exactly(entry: Node, path: &[Step]) -> bool {
+pub fn owns_exactly(entry: Node, path: &[Step]) -> bool {
     let mut fields = entry.get("fieldsV1");
     for (depth, step) in path.iter().enumerate() {
         let is_metadata = path.iter().take(depth).any(|step| step.is("metadata"));

@@ -5,6 +5,7 @@ pub mod autoscaling;
 mod block;
 mod control_plane;
 mod finding;
+mod held_value;
 mod identity;
 pub mod managed_fields;
 mod mode;
@@ -21,8 +22,10 @@ pub use applier::{Applier, applies_field};
 pub use block::{Block, command_on, why_never_blocked};
 pub use control_plane::is_control_plane_user;
 pub use finding::{
-    Action, Finding, NOT_CHECKED, Notice, Rule, Uncertainty, any_refusal, without_recreate_phrases,
+    Action, Finding, NOT_CHECKED, Notice, OnLoop, Rule, Uncertainty, any_refusal,
+    without_recreate_phrases,
 };
+pub use held_value::held_values;
 pub use identity::{
     GroupKind, ObjectId, ObjectRef, api_version, describe, group_of, is_custom_group,
 };

@@ -61,6 +61,18 @@ impl<'a> Object<'a> {
         self.generation.as_i64().unwrap_or(0)
     }
 
+    pub fn version_number(&self) -> Option<u64> {
+        self.resource_version.text().parse().ok()
+    }
+
+    /// Versions that are no numbers are taken to come in their order.
+    pub fn is_older_than(&self, other: &Object) -> bool {
+        match self.version_number().zip(other.version_number()) {
+            Some((own, others)) => own < others,
+            None => self.resource_version.raw() != other.resource_version.raw(),
+        }
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion.exists()
     }

@@ -37,8 +37,11 @@ impl Pattern {
     }
 
     /// For a loop that no entry of `loops.fixes` fits.
-    pub fn likely_fix(self) -> &'static str {
+    pub fn likely_fix(self, has_several_writers: bool) -> &'static str {
         match self {
+            Pattern::Fight if !has_several_writers => {
+                "The writer undoes its own change. Look for two parts of it, or two replicas, that want different values."
+            }
             Pattern::Fight => {
                 "Give the field one owner: drop it from the other writer's desired state, and merge into maps."
             }
@@ -80,6 +83,16 @@ pub enum Evidence {
     Collisions,
     /// The control plane creates the objects, because their owner keeps changing.
     OwnerChanges,
+    /// New versions are stored, and no field changes.
+    ManagedFields,
+    /// A list keeps getting longer.
+    Grows,
+    /// A list's items keep getting new names.
+    Renames,
+    /// A Secret's value keeps being replaced by another of the same length.
+    Regenerates,
+    /// The values are two spellings of one quantity.
+    Quantity,
 }
 
 /// Stands for a writer that left no trace.

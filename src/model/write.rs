@@ -180,11 +180,7 @@ impl<'a> Write<'a> {
 
     /// Unlike [`Self::is_stale`], not where it is the API server's own cache that is behind.
     pub fn is_behind(&self) -> bool {
-        let number = |object: &Object| object.resource_version.text().parse::<u64>().ok();
-        self.is_stale()
-            && number(&self.new)
-                .zip(number(&self.old))
-                .is_none_or(|(sent, stored)| sent < stored)
+        self.is_stale() && self.new.is_older_than(&self.old)
     }
 
     pub fn removes_finalizer(&self) -> bool {

@@ -2,10 +2,8 @@
 
 use super::invocation::as_invoked;
 use super::page::Page;
-use crate::detect::{Loop, group_loops};
-use crate::model::{
-    Block, Evidence, Pattern, UNKNOWN_WRITER, command_on, why_never_blocked, writer_parts,
-};
+use crate::loops::Loop;
+use crate::model::{Block, Evidence, Pattern, command_on, why_never_blocked};
 use crate::util::{Time, list, shell_word};
 
 const MAX_COMMANDS: usize = 10;
@@ -28,8 +26,7 @@ pub fn add_blocks(page: &mut Page, blocks: &[Block], now: Time) {
 }
 
 pub fn add_block_commands(page: &mut Page, loops: &[Loop]) {
-    let groups = group_loops(loops);
-    let commands = groups.iter().flat_map(|group| commands_for(group.first));
+    let commands = loops.iter().flat_map(commands_for);
     for (index, command) in commands.take(MAX_COMMANDS).enumerate() {
         if index == 0 {
             page.section();
@@ -44,7 +41,8 @@ fn commands_for(found: &Loop) -> Vec<Vec<String>> {
     let object = &found.object;
     let stores_nothing = matches!(found.pattern, Pattern::NoOp | Pattern::Conflict);
     let has_values = found.pattern == Pattern::Fight && found.evidence != Some(Evidence::Order);
-    if found.until.is_some()
+    if found.until().is_some()
+        || (found.is_over_fields() && found.fields.is_empty())
         || stores_nothing
         || why_never_blocked(object.group(), &object.kind).is_some()
         || (has_values && (object.group(), object.kind.as_str()) == ("", "Secret"))
@@ -56,7 +54,7 @@ fn commands_for(found: &Loop) -> Vec<Vec<String>> {
     if !has_values || found.writers.len() < 2 {
         return vec![command];
     }
-    let managers = found.writers.iter().map(|name| writer_parts(name)[1]);
+    let managers = found.writers.iter().map(|writer| writer.manager.as_str());
     let keep = |manager| {
         [
             command.clone(),
@@ -64,16 +62,13 @@ fn commands_for(found: &Loop) -> Vec<Vec<String>> {
         ]
         .concat()
     };
-    managers
-        .filter(|name| *name != UNKNOWN_WRITER)
-        .map(keep)
-        .collect()
+    managers.filter(|name| !name.is_empty()).map(keep).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::detect::Source;
+    use crate::loops::{Field, Label, Source, Writer};
     use crate::model::ObjectRef;
 
     fn hints(pattern: Pattern, [api_version, kind, name]: [&str; 3], width: usize) -> String {
@@ -85,7 +80,8 @@ mod tests {
             uid: String::new(),
         };
         let mut found = Loop::new(pattern, object, Time::EPOCH, Source::Watch);
-        found.writers = vec!["it's $(me)".to_owned(), UNKNOWN_WRITER.to_owned()];
+        found.writers = vec![Writer::new("", "it's $(me)"), Writer::default()];
+        found.add_field(Field::new("data.key".to_owned().into(), Label::Undo));
         let mut page = Page::new(Some(width));
         add_block_commands(&mut page, &[found]);
         let text = page.finish();

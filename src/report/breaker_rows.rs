@@ -1,34 +1,19 @@
 //! Breakers as text.
 
-use indexmap::IndexMap;
-
-use super::loop_rows::what_changes;
+use super::loop_rows::{objects_of, what_changes};
 use super::page::Page;
-use crate::detect::Loop;
 use crate::guards::breakers::{Breaker, BreakerState};
+use crate::loops::{Loop, State};
 use crate::util::{Span, Time};
-
-const SMALLEST_GROUP: usize = 5;
 
 pub fn add_breakers(page: &mut Page, breakers: &[Breaker], loops: &[Loop], now: Time) {
     if breakers.is_empty() {
         return;
     }
-    let mut alike: IndexMap<_, Vec<&Breaker>> = IndexMap::new();
-    for breaker in breakers {
-        let report = &breaker.report;
-        let likeness = (&report.object.kind, &report.fields, breaker.state);
-        alike.entry(likeness).or_default().push(breaker);
-    }
-    let groups = alike.values().flat_map(|members| {
-        let size = if members.len() < SMALLEST_GROUP {
-            1
-        } else {
-            members.len()
-        };
-        members.chunks(size)
-    });
-    let rows: Vec<_> = groups.filter_map(|group| row(group, loops, now)).collect();
+    let rows: Vec<_> = breakers
+        .iter()
+        .map(|breaker| row(breaker, loops, now))
+        .collect();
     page.section();
     page.line("Breakers:");
     let header = [
@@ -46,47 +31,38 @@ pub fn add_breakers(page: &mut Page, breakers: &[Breaker], loops: &[Loop], now: 
     }
 }
 
-fn row(group: &[&Breaker], loops: &[Loop], now: Time) -> Option<[String; 7]> {
-    let latest = group.iter().max_by_key(|breaker| breaker.last_active)?;
-    let report = &latest.report;
-    let object = match group.len() {
-        1 => report.object.describe(),
-        many => format!("{many} {} objects", report.object.kind),
-    };
-    let is_member = |found: &&Loop| {
-        let mut members = group.iter().map(|breaker| &breaker.report);
-        let is_its_loop =
-            |member: &Loop| member.object.is(&found.object) && member.pattern == found.pattern;
-        members.any(is_its_loop)
-    };
-    let running: Vec<&Loop> = loops.iter().filter(is_member).collect();
-    let acting = running.iter().find(|found| found.has_breaker);
+fn row(breaker: &Breaker, loops: &[Loop], now: Time) -> [String; 7] {
+    let report = &breaker.report;
+    let running: Vec<&Loop> = loops
+        .iter()
+        .filter(|found| found.is_over_fields() && breaker.is_for(found))
+        .collect();
+    let acting = running.iter().find(|found| found.state == State::Slowed);
     let likely = report.actions.join(", ");
-    let action = match (latest.state, acting) {
+    let action = match (breaker.state, acting) {
         (BreakerState::WouldOpen, _) => format!("would {likely}"),
         (_, Some(found)) if found.actions.is_empty() => "no effect".to_owned(),
         (_, Some(found)) => found.actions.join(", "),
         _ => likely,
     };
-    let state = match latest.state {
+    let state = match breaker.state {
         BreakerState::Observing => "observing".to_owned(),
         BreakerState::WouldOpen => "only reporting".to_owned(),
         BreakerState::Open if acting.is_some() => "open".to_owned(),
-        BreakerState::Open => format!("armed for {}", in_minutes(latest.closes() - now)),
+        BreakerState::Open => format!("armed for {}", in_minutes(breaker.closes() - now)),
     };
-    let before = group.iter().map(|breaker| breaker.report.writes_per_minute);
     let sent = running.iter().map(|found| found.writes_per_minute);
     let stored =
         (running.iter()).map(|found| found.stored_per_minute.unwrap_or(found.writes_per_minute));
-    Some([
-        object,
+    [
+        objects_of(report, []),
         what_changes(report),
         action,
         state,
-        total(before),
+        total([report.writes_per_minute].into_iter()),
         total(sent),
         total(stored),
-    ])
+    ]
 }
 
 fn total(rates: impl Iterator<Item = f64>) -> String {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::dry_run::{Impact, WouldHave, effect_of};
-use super::dry_run_ledger::Period;
 use super::page::Page;
 use crate::model::short_writer;
+use crate::status::{Impact, Period, WouldHave, effect_of};
 use crate::util::{Span, Time, list};
 
 /// The rows under one rule and action that mean the same for their owners.

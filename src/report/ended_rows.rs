@@ -2,33 +2,34 @@
 
 use super::loop_rows::{Row, rows_of};
 use super::page::Page;
-use crate::detect::{Loop, group_loops};
+use crate::loops::Loop;
 use crate::util::{Time, thousands};
 
 pub fn add_ended(page: &mut Page, loops: &[Loop], now: Time) {
-    let mut groups = group_loops(loops);
-    groups.sort_by_key(|group| group.members.iter().map(|member| member.since).min());
-    for (group, row) in groups.iter().zip(rows_of(&groups, now)) {
-        let total = group.total();
-        let Row { object, .. } = &row;
-        let since = total.since;
-        let until = total.until.unwrap_or(now);
+    let mut rows: Vec<(&Loop, Row)> = loops.iter().zip(rows_of(loops, now)).collect();
+    rows.sort_by_key(|(found, _)| found.since);
+    for (found, row) in rows {
+        let since = found.since;
+        let until = found.until().unwrap_or(now);
         let lasted = (until - since).rounded();
         page.section();
-        page.line(&format!("{object}: {}, for {lasted}", total.pattern.name()));
+        page.line(&format!(
+            "{}: {}, for {lasted}",
+            row.object,
+            found.pattern.name()
+        ));
         page.detail("when", &format!("{since} to {until}"));
-        let each = if group.is_many() { " each" } else { "" };
-        let peak = thousands(total.peak_per_minute.unwrap_or(0.0).ceil() as u64);
-        let mut writes = thousands(total.writes);
-        if let Some(kept) = group.cut_to() {
-            writes += &format!(" on {kept} of them");
-        }
-        page.detail("writes", &format!("{writes}, at up to {peak}/min{each}"));
+        let peak = thousands(found.peak_per_minute.ceil() as u64);
+        let in_all = if found.is_many() { " in all" } else { "" };
+        page.detail(
+            "writes",
+            &format!("{}, at up to {peak}/min{in_all}", thousands(found.writes)),
+        );
         row.add_what_and_who(page);
-        if let Some(done) = what_churnguard_did(&total) {
+        if let Some(done) = what_churnguard_did(found) {
             page.detail("action", &done);
         }
-        page.detail("fix", total.likely_fix());
+        page.detail("fix", &found.fix);
     }
 }
 

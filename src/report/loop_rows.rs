@@ -1,13 +1,14 @@
 //! Loops as text: a table where that fits, and otherwise a few lines for each.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use super::page::Page;
-use crate::detect::{Loop, LoopGroup, group_loops};
-use crate::model::{Evidence, ObjectRef, describe, short_writer};
+use crate::loops::{Loop, Writer};
+use crate::model::{Evidence, ObjectRef, describe};
 use crate::util::{Time, list};
 
 const NAMES_PER_GROUP: usize = 3;
+const MAX_SUSPECTS: usize = 10;
 
 pub struct Row<'a> {
     found: &'a Loop,
@@ -39,42 +40,52 @@ fn kind_among<'a>(object: &ObjectRef, shown: impl IntoIterator<Item = &'a Object
 }
 
 /// `a/one, b/two, c/three and 27 more`.
-pub fn some_names(group: &LoopGroup) -> String {
-    let name = |member: &&Loop| {
-        let ObjectRef {
-            namespace, name, ..
-        } = &member.object;
-        describe("", namespace, name).trim_start().to_owned()
-    };
-    // In a history, one object may be a member many times.
-    let mut names: IndexSet<String> = group.members.iter().map(name).collect();
-    names.truncate(NAMES_PER_GROUP);
-    let names = Vec::from_iter(names);
-    let more = group.objects.saturating_sub(names.len());
-    format!("{} and {more} more", names.join(", "))
+pub fn some_names(found: &Loop) -> String {
+    let members = found.members.iter().take(NAMES_PER_GROUP);
+    let names = Vec::from_iter(members.map(|member| {
+        describe("", &member.namespace, &member.name)
+            .trim_start()
+            .to_owned()
+    }));
+    match found.object_count.saturating_sub(names.len()) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+/// `Widget shop/db`, or `30 Widget objects`.
+pub fn objects_of<'a>(found: &Loop, shown: impl IntoIterator<Item = &'a ObjectRef>) -> String {
+    if !found.is_many() {
+        return name_among(&found.object, shown);
+    }
+    let about = if found.is_estimate { "about " } else { "" };
+    format!(
+        "{about}{} {} objects",
+        found.object_count,
+        kind_among(&found.object, shown)
+    )
 }
 
 /// The fields, or for a flood its size and its owner.
 pub fn what_changes(found: &Loop) -> String {
-    if let Some(count) = found.count {
-        return match &found.owner {
-            Some(owner) => format!("{count} under {} {}", owner.kind, owner.name),
-            None => format!("{count} created"),
-        };
-    }
-    let fields = found.fields.join(", ");
-    if found.evidence == Some(Evidence::Order) {
-        fields + " (order only)"
-    } else {
-        fields
+    let fields = found.field_names().join(", ");
+    match (found.created(), found.owner(), found.evidence) {
+        (Some(count), Some(owner), _) if !found.is_many() => {
+            format!("{count} under {} {}", owner.kind, owner.name)
+        }
+        (Some(count), ..) => format!("{count} created"),
+        (_, _, Some(Evidence::Order)) => fields + " (order only)",
+        (_, _, Some(Evidence::ManagedFields)) if fields.is_empty() => {
+            "no field changes (only managedFields)".to_owned()
+        }
+        _ => fields,
     }
 }
 
 /// One line that tells of a loop when it is found.
-pub fn news_of(group: &LoopGroup) -> String {
-    let found = group.first;
-    let others = match group.objects {
-        1 => String::new(),
+pub fn news_of(found: &Loop) -> String {
+    let others = match found.object_count {
+        0 | 1 => String::new(),
         objects => format!(" and {} more", objects - 1),
     };
     let what = match what_changes(found) {
@@ -85,36 +96,31 @@ pub fn news_of(group: &LoopGroup) -> String {
         "Found a {} on {}{others}{what}, by {}",
         found.pattern.name(),
         found.object.describe(),
-        found.writers.join(", ")
+        found.writer_names().join(", ")
     )
 }
 
 impl<'a> Row<'a> {
-    fn of(group: &LoopGroup<'a>, all: &[LoopGroup], now: Time) -> Self {
-        let found = group.first;
-        let shown = all.iter().map(|other| &other.first.object);
-        let (object, each) = if group.is_many() {
-            let kind = kind_among(&found.object, shown);
-            (format!("{} {kind} objects", group.objects), " each")
-        } else {
-            (name_among(&found.object, shown), "")
-        };
-        let mut writers = list(found.writers.iter().map(|name| short_writer(name)), 4);
+    fn of(found: &'a Loop, all: &[Loop], now: Time) -> Self {
+        let mut writers = list(found.writers.iter().map(Writer::short_name), 4);
         if !found.pods.is_empty() {
             writers += &format!("; pod {}", list(&found.pods, 2));
         }
-        let mut rate = format!("{:.1}/min{each}", found.writes_per_minute);
+        let mut rate = format!("{:.1}/min", found.writes_per_minute);
         if let Some(stored) = found.stored_per_minute {
             rate += &format!(" sent, {stored:.1} stored");
         }
+        if found.is_many() {
+            rate += " in all";
+        }
         Row {
             found,
-            object,
-            names: group.is_many().then(|| some_names(group)),
+            object: objects_of(found, all.iter().map(|other| &other.object)),
+            names: found.is_many().then(|| some_names(found)),
             fields: or(what_changes(found), "-"),
             writers: or(writers, "-"),
             rate,
-            age: match found.until {
+            age: match found.until() {
                 Some(until) => format!("{}, ended", (until - found.since).rounded()),
                 None => (now - found.since).rounded().to_string(),
             },
@@ -150,7 +156,7 @@ impl<'a> Row<'a> {
         if let Some(note) = &self.found.note {
             page.detail("note", note);
         }
-        page.detail("fix", self.found.likely_fix());
+        page.detail("fix", &self.found.fix);
     }
 
     pub fn add_what_and_who(&self, page: &mut Page) {
@@ -158,16 +164,18 @@ impl<'a> Row<'a> {
             page.detail("objects", names);
         }
         if self.fields != "-" {
-            let is_flood = self.found.count.is_some();
+            let is_flood = self.found.created().is_some();
             page.detail(if is_flood { "objects" } else { "field" }, &self.fields);
         }
         page.detail("writers", &self.writers);
     }
 }
 
-pub fn rows_of<'a>(groups: &[LoopGroup<'a>], now: Time) -> Vec<Row<'a>> {
-    let rows = groups.iter().map(|group| Row::of(group, groups, now));
-    rows.collect()
+pub fn rows_of(loops: &[Loop], now: Time) -> Vec<Row<'_>> {
+    loops
+        .iter()
+        .map(|found| Row::of(found, loops, now))
+        .collect()
 }
 
 fn or(text: String, if_empty: &str) -> String {
@@ -183,8 +191,7 @@ pub fn add_loops(page: &mut Page, loops: &[Loop], with_actions: bool, now: Time)
     if loops.is_empty() {
         return page.line("No loops.");
     }
-    let groups = group_loops(loops);
-    let rows = rows_of(&groups, now);
+    let rows = rows_of(loops, now);
     let cells = rows.iter().map(Row::cells);
     let is_table = if with_actions {
         let header = [
@@ -200,6 +207,47 @@ pub fn add_loops(page: &mut Page, loops: &[Loop], with_actions: bool, now: Time)
     } else {
         rows.iter()
             .for_each(|row| row.add_lines(page, with_actions));
+    }
+}
+
+/// One line for each.
+pub fn suspect_lines(suspects: &[Loop], now: Time) -> Vec<String> {
+    let rows = rows_of(suspects, now);
+    let mut lines = Vec::from_iter(rows.iter().take(MAX_SUSPECTS).map(|row| {
+        let Row {
+            found,
+            object,
+            writers,
+            ..
+        } = row;
+        let fields = if row.fields == "-" {
+            String::new()
+        } else {
+            format!(" on {}", row.fields)
+        };
+        let lasted = (found.last_write - found.since).rounded();
+        format!(
+            "{object}: may be a {}{fields}, by {writers}; {} writes in {lasted}",
+            found.pattern.name(),
+            found.writes
+        )
+    }));
+    if rows.len() > MAX_SUSPECTS {
+        lines.push(format!(
+            "{} more are in the JSON.",
+            rows.len() - MAX_SUSPECTS
+        ));
+    }
+    lines
+}
+
+pub fn add_suspects(page: &mut Page, suspects: &[Loop], now: Time) {
+    if !suspects.is_empty() {
+        page.section();
+        page.line("Suspects, which are no loop yet or cannot be told from work:");
+        suspect_lines(suspects, now)
+            .iter()
+            .for_each(|line| page.line(line));
     }
 }
 
@@ -219,13 +267,13 @@ fn add_notes(page: &mut Page, rows: &[Row]) {
         if let Some(names) = &row.names {
             page.line(&format!("The {} are {names}.", row.object));
         }
-        let fix = row.found.likely_fix();
+        let fix = row.found.fix.as_str();
         if fixes.contains(&fix) {
             continue;
         }
         fixes.push(fix);
-        let sharing = rows.iter().filter(|other| other.found.likely_fix() == fix);
-        let subject = if row.found.has_own_fix() {
+        let sharing = rows.iter().filter(|other| other.found.fix == fix);
+        let subject = if fix != row.found.general_fix() {
             list(sharing.map(|other| &other.object), 3)
         } else {
             format!("a {}", row.found.pattern.name())

@@ -3,57 +3,24 @@
 use serde::Serialize;
 
 use super::block_rows::{add_block_commands, add_blocks};
-use super::coverage::{NotWatched, Watching, not_watched_lines};
+use super::busy_rows::{add_busiest, add_unstored};
+use super::coverage::{describe_watching, not_watched_lines};
 use super::html::HtmlReport;
-use super::loop_rows::add_loops;
+use super::loop_rows::{add_loops, add_suspects};
 use super::page::Page;
-use crate::detect::Loop;
-use crate::model::{Block, ObjectRef, Pattern};
+use crate::loops::{Busy, Loop, NotWatched, Unstored, Watching, as_entries};
+use crate::model::Block;
 use crate::util::{Span, Time};
 
-const STORM_SHOWS_WITHIN: Span = Span::secs(10);
-
-/// A resource, or one object if it has a name.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Busy {
-    pub resource: String,
-    #[serde(flatten)]
-    pub object: ObjectRef,
-    pub writes_per_minute: f64,
-}
-
-/// A resource with many updates that store nothing.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Unstored {
-    pub resource: String,
-    pub pattern: Pattern,
-    pub requests_per_minute: f64,
-    pub stored_per_minute: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub until: Option<Time>,
-    pub find_the_writer: &'static str,
-}
-
-impl Unstored {
-    pub fn new(resource: &str, pattern: Pattern, requests: f64, stored: f64) -> Self {
-        Unstored {
-            resource: resource.to_owned(),
-            pattern,
-            requests_per_minute: requests,
-            stored_per_minute: stored,
-            until: None,
-            find_the_writer: "To find the writer, count this resource's updates and patches by user in the API \
-                server's audit log. Or install churnguard with the kind under `resources`, and run `churnguard top`.",
-        }
-    }
-}
+const STORM_SHOWS_WITHIN: Span = Span::secs(15);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WatchReport {
+    #[serde(with = "as_entries")]
     pub loops: Vec<Loop>,
+    #[serde(with = "as_entries")]
+    pub suspects: Vec<Loop>,
     pub blocks: Vec<Block>,
     pub busiest: Vec<Busy>,
     pub not_watched: Vec<NotWatched>,
@@ -73,13 +40,17 @@ impl WatchReport {
         }
         add_block_commands(&mut page, &self.loops);
         add_blocks(&mut page, &self.blocks, now);
-        self.add_unstored(&mut page);
-        add_busiest(&mut page, &self.busiest);
+        add_suspects(&mut page, &self.suspects, now);
+        add_unstored(&mut page, &self.unstored);
+        add_busiest(&mut page, &self.busiest, &self.loops);
         page.section();
-        page.line(&format!("Watched {}.", self.watching.describe(now)));
+        page.line(&format!(
+            "Watched {}.",
+            describe_watching(&self.watching, now)
+        ));
         if self.loops.is_empty() && now - self.watching.since < STORM_SHOWS_WITHIN {
             page.line(
-                "A storm takes up to 10s to show, and a slow loop takes a few of its cycles.",
+                "A storm takes up to 10s to show, one over many objects 15s, and a slow loop takes a few of its cycles.",
             );
         }
         for line in not_watched_lines(&self.not_watched) {
@@ -100,53 +71,12 @@ impl WatchReport {
         }));
         let report = HtmlReport {
             loops: &self.loops,
-            source: format!("Watched {}.", self.watching.describe(now)),
+            suspects: &self.suspects,
+            source: format!("Watched {}.", describe_watching(&self.watching, now)),
             notes,
             now,
         };
         report.render()
-    }
-
-    fn add_unstored(&self, page: &mut Page) {
-        let Some(first) = self.unstored.first() else {
-            return;
-        };
-        page.section();
-        page.line("Updates that store nothing, in all namespaces, from one API server's /metrics:");
-        let row = |unstored: &Unstored| {
-            [
-                unstored.pattern.name().to_owned(),
-                format!("{:.0}/min", unstored.requests_per_minute),
-                format!("{:.0}/min", unstored.stored_per_minute),
-                match unstored.until {
-                    Some(_) => format!("{} (ended)", unstored.resource),
-                    None => unstored.resource.clone(),
-                },
-            ]
-        };
-        let header = ["PATTERN", "REQUESTS", "STORED", "RESOURCE"];
-        page.table(header, self.unstored.iter().map(row));
-        page.line(first.find_the_writer);
-    }
-}
-
-pub fn add_busiest(page: &mut Page, busiest: &[Busy]) {
-    let (resources, objects): (Vec<&Busy>, Vec<&Busy>) =
-        busiest.iter().partition(|busy| busy.object.name.is_empty());
-    let rate = |busy: &Busy| format!("{:>10.1}", busy.writes_per_minute);
-    if !resources.is_empty() {
-        page.section();
-        let rows = resources
-            .iter()
-            .map(|busy| [rate(busy), busy.resource.clone()]);
-        page.table(["WRITES/MIN", "BUSIEST RESOURCES"], rows);
-    }
-    if !objects.is_empty() {
-        page.section();
-        let rows = objects
-            .iter()
-            .map(|busy| [rate(busy), busy.object.describe()]);
-        page.table(["WRITES/MIN", "BUSIEST OBJECTS"], rows);
     }
 }
 
@@ -155,7 +85,8 @@ mod tests {
     use textwrap::core::display_width;
 
     use super::*;
-    use crate::detect::Source;
+    use crate::loops::{Field, Label, Source, Writer};
+    use crate::model::{ObjectRef, Pattern};
     use crate::testing::START;
 
     fn fight(name: &str) -> Loop {
@@ -165,8 +96,8 @@ mod tests {
             ..ObjectRef::default()
         };
         Loop {
-            fields: vec![format!("spec[{name}]")],
-            writers: vec![format!("system:serviceaccount:ops:tuner ({name})")],
+            fields: vec![Field::new(format!("spec[{name}]").into(), Label::Undo)],
+            writers: vec![Writer::new("system:serviceaccount:ops:tuner", name)],
             ..Loop::new(Pattern::Fight, object, START, Source::Watch)
         }
     }
@@ -186,6 +117,7 @@ mod tests {
             let report = WatchReport {
                 blocks: Vec::new(),
                 loops: vec![fight(&name)],
+                suspects: vec![fight(&name)],
                 busiest: vec![busy],
                 not_watched: vec![NotWatched::new(&name, name.clone())],
                 unstored: vec![Unstored::new(&name, Pattern::NoOp, 1.0, 0.0)],

@@ -9,11 +9,12 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
 
+use super::loop_series::set_loop_series;
 use super::readiness::Readiness;
 use crate::guards::breakers::{Breaker, BreakerState};
 use crate::json::to_json;
-use crate::report::StatusSource;
-use crate::telemetry::{Liveness, Metrics, set_loop_series};
+use crate::status::StatusSource;
+use crate::telemetry::{Liveness, Metrics};
 use crate::util::{Span, Time};
 use crate::webhook::{Shutdown, accept_connections};
 
@@ -54,7 +55,10 @@ impl Admin {
         let Admin {
             metrics, source, ..
         } = self;
-        set_loop_series(&metrics.active_loops, &source.loops(now));
+        set_loop_series(
+            &metrics.active_loops,
+            &source.leader_view.lock().own_loops(),
+        );
         let breakers = Breaker::listed(source.breakers.breakers(), Time::now());
         for state in BreakerState::ALL {
             let count = breakers.iter().filter(|one| one.state == state).count();

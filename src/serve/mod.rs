@@ -1,6 +1,7 @@
 //! Wires one churnguard process together, and supervises its tasks.
 
 mod admin;
+mod loop_series;
 mod options;
 mod parent_check;
 mod parts;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use crate::cluster::WatchedKinds;
 use crate::config::LiveConfig;
-use crate::detect::{Detector, Source};
 use crate::guards::Guards;
 use crate::guards::breakers::{BreakerTable, StoredSteps};
 use crate::guards::rollouts::SharedBudget;
-use crate::k8s::{StandingBlocks, WatchedKinds};
-use crate::report::{History, LeaderView, Recorder, StatusSource};
+use crate::k8s::StandingBlocks;
+use crate::loops::{Detector, ReviewCounter, SharedDetector};
+use crate::status::{LeaderView, Recorder, StatusSource};
 use crate::telemetry::{Events, Liveness, Metrics, QueuedEvent};
 use crate::util::Time;
 use crate::webhook::lookups::Lookups;
@@ -21,12 +22,12 @@ pub struct LocalParts {
     pub config: LiveConfig,
     pub liveness: Liveness,
     pub recorder: Recorder,
-    pub detector: Arc<Detector>,
+    pub detector: SharedDetector,
+    pub counter: Arc<ReviewCounter>,
     pub breakers: Arc<BreakerTable>,
     pub stored_steps: Arc<Mutex<StoredSteps>>,
     pub blocks: Arc<StandingBlocks>,
     pub leader_view: Arc<Mutex<LeaderView>>,
-    pub history: Arc<Mutex<History>>,
     pub started: Time,
     pub kinds: Arc<WatchedKinds>,
     pub budget: SharedBudget,
@@ -51,12 +52,12 @@ impl LocalParts {
             config,
             liveness: Liveness::default(),
             recorder,
-            detector: Arc::new(Detector::new(Source::Admission)),
+            detector: Arc::new(Mutex::new(Detector::for_serve())),
+            counter: Arc::default(),
             breakers: Arc::default(),
             stored_steps: Arc::default(),
             blocks: Arc::default(),
             leader_view: Arc::default(),
-            history: Arc::default(),
             started: Time::now(),
             kinds: Arc::default(),
             budget: SharedBudget::default(),
@@ -74,22 +75,26 @@ impl LocalParts {
             breakers: self.breakers.clone(),
             blocks: self.blocks.clone(),
             leader_view: self.leader_view.clone(),
-            history: self.history.clone(),
+            counter: self.counter.clone(),
             started: self.started,
             activity: self.recorder.activity.clone(),
             kinds: self.kinds.clone(),
         }
     }
 
-    pub fn admission(&self, lookups: Option<Lookups>) -> Admission {
+    pub fn admission(&self, lookups: Option<Lookups>, has_probes: bool) -> Admission {
         let discovery = lookups.as_ref().map(|lookups| lookups.discovery.clone());
         Admission {
             config: self.config.clone(),
             guards: Guards::new(self.budget.clone(), self.breakers.clone()),
             dry_run_guards: Guards::new(self.dry_run_budget.clone(), self.breakers.clone()),
-            breakers: self.breakers.clone(),
             lookups,
-            observer: Observer::new(self.detector.clone(), self.recorder.clone(), discovery),
+            observer: Observer {
+                counter: self.counter.clone(),
+                metrics: self.recorder.metrics.clone(),
+                has_probes: has_probes && discovery.is_some(),
+                discovery,
+            },
             recorder: self.recorder.clone(),
             attempts: Attempts::default(),
             is_validating_only: self.is_validating_only,

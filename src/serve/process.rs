@@ -17,9 +17,10 @@ use super::readiness::Readiness;
 use super::reloader::{ConfigSource, FileReloader};
 use super::supervisor::Supervisor;
 use super::wiring::{Jobs, Wiring};
+use crate::controllers::LocalCertificate;
 use crate::controllers::breakers::BreakerKeeper;
+use crate::controllers::loops::LocalLoopKeeper;
 use crate::controllers::records::{LoopRecord, RecordKeeper};
-use crate::controllers::{Announcer, LocalCertificate};
 use crate::k8s::client_for_serve;
 use crate::tls::{CertificateFiles, Tls};
 use crate::util::{Span, share_digest_key};
@@ -55,7 +56,7 @@ pub async fn serve_until_signalled(
         others: Supervisor::new(local.liveness.clone()),
     };
     let certificate_changed = Arc::new(Notify::new());
-    let wiring = client.map(|client| Wiring::new(&local, client, &options.namespace));
+    let wiring = client.map(|client| Wiring::new(&local, client, options));
     match &wiring {
         Some(wiring) => {
             jobs.others
@@ -63,11 +64,6 @@ pub async fn serve_until_signalled(
         }
         None => start_without_cluster(options, &tls, &mut jobs.others)?,
     }
-    jobs.others.start(Announcer {
-        source: local.status_source(),
-        events: local.recorder.events.clone(),
-        peers: wiring.as_ref().map(|wiring| wiring.start_up.peers.clone()),
-    });
     // With no cluster there is no watch, and so no breaker.
     if let Some(wiring) = &wiring {
         jobs.others.start(BreakerKeeper {
@@ -77,10 +73,14 @@ pub async fn serve_until_signalled(
             is_validating_only: options.is_validating_only,
             publisher: wiring.breaker_publisher(options),
         });
+    } else {
+        jobs.others.start(LocalLoopKeeper {
+            source: local.status_source(),
+            recorder: local.recorder.clone(),
+        });
     }
     jobs.membership.start(RecordKeeper::new(
-        LoopRecord::new(local.history.clone(), local.recorder.events.clone()),
-        local.status_source(),
+        LoopRecord::new(local.status_source(), local.recorder.events.clone()),
         wiring.as_ref().map(Wiring::record_store),
     ));
     jobs.others.start(ParentCheck {
@@ -111,7 +111,10 @@ pub async fn serve_until_signalled(
         source: local.status_source(),
     };
     admin.serve(admin_listener.into_std()?)?;
-    let router = routes(local.admission(wiring.as_ref().map(Wiring::lookups)));
+    let router = routes(local.admission(
+        wiring.as_ref().map(Wiring::lookups),
+        options.has_breaker_webhook(),
+    ));
     let server = tokio::spawn(accept_connections(
         webhook_listener,
         Some(tls),
@@ -174,7 +177,7 @@ fn start_without_cluster(
     tls: &Arc<Tls>,
     jobs: &mut Supervisor,
 ) -> anyhow::Result<()> {
-    let off = "breakers, held rollouts (429 instead), VPA rules, orphans, namespace labels, CRD schemas, Events";
+    let off = "stored loops, breakers, held rollouts (429 instead), VPA rules, orphans, namespace labels, CRD schemas, Events";
     tracing::warn!(
         off,
         "there is no cluster, so some features are off; pass --kubeconfig to have them"

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::k8s::{Namespaces, Peers, WatchedKinds};
+use crate::cluster::WatchedKinds;
+use crate::k8s::Namespaces;
+use crate::status::Peers;
 use crate::tls::Tls;
 use crate::webhook::Shutdown;
 

@@ -11,15 +11,18 @@ use super::options::ServeOptions;
 use super::parts::LocalParts;
 use super::readiness::StartUp;
 use super::supervisor::Supervisor;
+use crate::cluster::{Claims, Parents};
 use crate::controllers::breakers::{BreakerPublisher, BreakerWebhook};
+use crate::controllers::loops::LoopKeeper;
 use crate::controllers::records::{DryRunRecord, RecordKeeper, RecordStore};
 use crate::controllers::sweeper::Sweeper;
 use crate::controllers::{
     BlockLister, BudgetKeeper, Elector, Endpoint, EventSender, Heartbeat, HeldKindsKeeper,
-    Installer, KindTracker, Leadership, LeaseCollector, LoopWatcher, PodIdentity, Releaser,
-    Respeller, ViolationCounter,
+    Installer, KindTracker, Leadership, LeaseCollector, PodIdentity, Releaser, Respeller,
+    ViolationCounter,
 };
-use crate::k8s::{ApiServer, Claims, Discovery, Leases, Namespaces, Parents, Peers, Schemas};
+use crate::k8s::{ApiServer, Discovery, Leases, Namespaces, Schemas};
+use crate::status::Peers;
 use crate::telemetry::QueuedEvent;
 use crate::tls::Tls;
 use crate::webhook::lookups::{CONCURRENT_LOOKUPS, Lookups};
@@ -41,11 +44,12 @@ pub struct Wiring<'a> {
     parents: Arc<Parents>,
     leadership: Arc<Leadership>,
     endpoint: Arc<Mutex<Option<Endpoint>>>,
+    can_add_rules: bool,
     pub start_up: StartUp,
 }
 
 impl<'a> Wiring<'a> {
-    pub fn new(local: &'a LocalParts, client: kube::Client, namespace: &str) -> Self {
+    pub fn new(local: &'a LocalParts, client: kube::Client, options: &ServeOptions) -> Self {
         let server = ApiServer::new(
             client.clone(),
             local.recorder.metrics.clone(),
@@ -53,7 +57,7 @@ impl<'a> Wiring<'a> {
         );
         let leases = Leases {
             server,
-            namespace: namespace.to_owned(),
+            namespace: options.namespace.clone(),
         };
         let start_up = StartUp {
             kinds: local.kinds.clone(),
@@ -71,6 +75,7 @@ impl<'a> Wiring<'a> {
             parents: Arc::new(Parents::new(client)),
             leadership: Arc::default(),
             endpoint: Arc::default(),
+            can_add_rules: options.has_breaker_webhook(),
             start_up,
         }
     }
@@ -108,6 +113,7 @@ impl<'a> Wiring<'a> {
             own_certificate: options.own_certificate(),
             url: options.base_url(),
             is_validating_only: options.is_validating_only,
+            adds_rules_on_demand: self.can_add_rules,
             changed: certificate_changed,
             is_installed: self.start_up.is_installed.clone(),
             endpoint: self.endpoint.clone(),
@@ -149,8 +155,11 @@ impl<'a> Wiring<'a> {
         self.start_rollout_jobs(&mut jobs.others);
         self.start_housekeeping(&mut jobs.others);
         jobs.membership.start(RecordKeeper::new(
-            DryRunRecord::new(self.local.config.clone(), self.start_up.namespaces.clone()),
-            self.local.status_source(),
+            DryRunRecord::new(
+                self.local.status_source(),
+                self.record_store(),
+                self.start_up.namespaces.clone(),
+            ),
             Some(self.record_store()),
         ));
         jobs.membership.start(Elector {
@@ -242,13 +251,15 @@ impl<'a> Wiring<'a> {
             leadership: self.leadership.clone(),
             recorder: local.recorder.clone(),
         });
-        jobs.start(LoopWatcher {
+        jobs.start(LoopKeeper {
             api: self.leases.server.clone(),
-            config: local.config.clone(),
+            source: local.status_source(),
+            recorder: local.recorder.clone(),
+            own_lease: self.identity.lease.clone(),
             leadership: self.leadership.clone(),
             peers: self.start_up.peers.clone(),
             namespaces: self.start_up.namespaces.clone(),
-            view: local.leader_view.clone(),
+            can_probe: self.can_add_rules,
             stored_steps: local.stored_steps.clone(),
         });
         jobs.start(BlockLister {

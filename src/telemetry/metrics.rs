@@ -10,10 +10,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::loop_series::LoopSeries;
 use super::namespace_series::{CountedAction, NamespaceSeries};
 use crate::model::{Phase, Rule, Uncertainty};
 use crate::util::Time;
+
+pub type LoopSeries = Family<Vec<(&'static str, String)>, Gauge>;
 
 const LATENCY_BUCKETS: [f64; 12] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 3.0,

@@ -3,7 +3,6 @@
 mod events;
 mod liveness;
 mod logs;
-mod loop_series;
 mod metrics;
 mod namespace_series;
 
@@ -12,6 +11,5 @@ pub use events::Series;
 pub use events::{Events, QueuedEvent, Reason};
 pub use liveness::Liveness;
 pub use logs::{LogFormat, Logs};
-pub use loop_series::set_loop_series;
-pub use metrics::Metrics;
+pub use metrics::{LoopSeries, Metrics};
 pub use namespace_series::CountedAction;

@@ -31,6 +31,7 @@ pub struct CountedAction<'a> {
     pub kind: &'a str,
     pub namespace: &'a str,
     pub mode: Mode,
+    pub times: u64,
 }
 
 impl CountedAction<'_> {
@@ -89,10 +90,12 @@ impl NamespaceSeries {
         let exists = self.actions.get(&labels).is_some();
         let has_room = exists || self.action_series < MAX_ACTION_SERIES;
         if !self.admit(action.namespace, has_room, now) {
-            self.actions.get_or_create(&action.labels(OTHER)).inc();
+            self.actions
+                .get_or_create(&action.labels(OTHER))
+                .inc_by(action.times);
             return;
         }
-        self.actions.get_or_create(&labels).inc();
+        self.actions.get_or_create(&labels).inc_by(action.times);
         if !exists && let Some(labelled) = self.labelled.get_mut(action.namespace) {
             labelled.action_series.push(labels);
             self.action_series += 1;
@@ -231,6 +234,7 @@ mod tests {
         let mut series = NamespaceSeries::default();
         let kinds: Vec<String> = (0..20).map(|number| format!("Kind{number}")).collect();
         let action = |kind, namespace| CountedAction {
+            times: 1,
             rule: NOT_CHECKED,
             action: "warn",
             kind,

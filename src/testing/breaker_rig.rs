@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::config;
 use super::rig::Rig;
 use super::simulation::{Simulation, Who};
-use crate::detect::{Loop, merge_loops};
+use super::{config, review};
 use crate::guards::Guards;
 use crate::guards::breakers::{Breaker, BreakerList, BreakerTable, Eligibility};
 use crate::guards::rollouts::SharedBudget;
-use crate::model::{Action, Phase};
+use crate::loops::Loop;
+use crate::model::{Action, Mode, Phase, Write};
+use crate::telemetry::Metrics;
 use crate::util::{Span, Time};
+use crate::webhook::{Answered, Observer, Response};
 
 const LEADERS_TICK: Span = Span::millis(200);
 /// The first delay of the workqueue's rate limiter.
@@ -73,6 +75,7 @@ pub struct Success {
 struct Pod {
     rig: Rig,
     table: Arc<BreakerTable>,
+    observer: Observer,
 }
 
 pub struct BreakerRig {
@@ -96,8 +99,23 @@ impl BreakerRig {
             let table = Arc::<BreakerTable>::default();
             let mut rig = Rig::new(config_text, Value::Null);
             rig.guards = Guards::new(SharedBudget::default(), table.clone());
-            Pod { rig, table }
+            let observer = Observer {
+                counter: Arc::default(),
+                metrics: Arc::new(Metrics::new(&[])),
+                discovery: None,
+                has_probes: true,
+            };
+            Pod {
+                rig,
+                table,
+                observer,
+            }
         });
+        cluster.pods = pods
+            .iter()
+            .map(|pod| pod.observer.counter.clone())
+            .collect();
+        cluster.breakers = pods[0].table.clone();
         BreakerRig {
             next_tick: cluster.now,
             cluster,
@@ -175,23 +193,8 @@ impl BreakerRig {
         self.successes.get(earlier).expect("it is answered at once")
     }
 
-    /// The loops as each pod explains them, those with a note first.
     pub fn loops(&self) -> Vec<Loop> {
-        let of_pods = self.pods.iter().rev().flat_map(|pod| {
-            let mut loops = self.loops_with_heartbeats();
-            pod.table.explain(&mut loops, self.cluster.now);
-            loops
-        });
-        let mut loops: Vec<Loop> = of_pods.collect();
-        loops.sort_by_key(|found| found.note.is_none());
-        loops
-    }
-
-    fn loops_with_heartbeats(&self) -> Vec<Loop> {
-        let now = self.cluster.now;
-        let mut loops = self.cluster.tracker.loops(&self.cluster.config, now);
-        loops.extend(self.pods.iter().flat_map(|pod| pod.table.shares(now)));
-        merge_loops(loops)
+        self.cluster.leader.detector.ledger.loops()
     }
 
     pub fn listed_breakers(&self) -> Vec<Breaker> {
@@ -207,15 +210,20 @@ impl BreakerRig {
             can_add_rules: true,
             is_validating_only: self.is_validating_only,
         };
+        let news: Vec<_> = self
+            .pods
+            .iter()
+            .flat_map(|pod| pod.table.news(self.cluster.now))
+            .collect();
+        let ledger = &mut self.cluster.leader.detector.ledger;
         self.list.update(
-            &self.loops_with_heartbeats(),
+            &ledger.loops_and_heartbeats(),
+            &news,
             &self.cluster.stored_steps,
             &rules,
             self.cluster.now,
         );
-        self.pods[0]
-            .table
-            .set_notes(std::mem::take(&mut self.list.notes));
+        ledger.set_remarks(std::mem::take(&mut self.list.remarks));
         let in_lease: Vec<Breaker> = serde_json::from_value(json!(self.list.breakers)).unwrap();
         for pod in &self.pods {
             pod.table.replace(&in_lease);
@@ -246,11 +254,22 @@ impl BreakerRig {
             .into_iter()
             .skip(self.is_validating_only.into())
         {
-            let rig = &mut self.pods[self.routing.pod_for(phase, position)].rig;
+            let Pod { rig, observer, .. } = &mut self.pods[self.routing.pod_for(phase, position)];
             (rig.now, rig.stored, rig.request) = (now, found.clone(), request.clone());
             rig.is_validating_only = self.is_validating_only;
             let answer = rig.call(&admitted, phase);
             assert!(answer.is_allowed, "{:?}", answer.findings);
+            let review = review(&found, &admitted, &request);
+            let write = &Write::from_review(review.root()).unwrap();
+            let answered = Answered {
+                write,
+                phase,
+                mode: Mode::Enforce,
+                is_asked_for: rig.guards.iter().any(|guard| guard.asks_for(write)),
+                findings: &answer.findings,
+                response: &Response::default(),
+            };
+            observer.observe(&answered, &rig.config, now);
             admitted = answer.patched;
             for finding in answer.findings {
                 if let Action::Slow(span) = finding.action {

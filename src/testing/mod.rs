@@ -1,6 +1,7 @@
 //! Helpers for the unit tests: writes as plain JSON, and a clock that the test moves.
 
 mod breaker_rig;
+pub mod cast;
 mod rig;
 mod simulation;
 mod values;

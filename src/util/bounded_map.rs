@@ -50,6 +50,10 @@ impl<V> BoundedMap<V> {
         self.entries.swap_remove(&key)
     }
 
+    pub fn retain(&mut self, mut stays: impl FnMut(&V) -> bool) {
+        self.entries.retain(|_, value| stays(value));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

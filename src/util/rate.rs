@@ -27,15 +27,6 @@ impl Rate {
         }
     }
 
-    /// Takes it that events have gone on since `last` at the rate that they had then.
-    pub fn keep_up(&mut self, last: Time, now: Time) {
-        let known = (last - self.since).max(Span::millis(1));
-        self.add(
-            self.events * (now - last).as_secs_f64() / known.as_secs_f64(),
-            now,
-        );
-    }
-
     /// To two decimals.
     pub fn per_minute(&self, now: Time) -> f64 {
         let elapsed = (now - self.since).max(Span::millis(1));

@@ -1,7 +1,6 @@
 //! Answers one review: finds the mode, runs the guards, and reports what they did.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::time::Instant;
@@ -9,20 +8,17 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::attempts::Attempts;
-use super::observer::Observer;
+use super::observer::{Answered, Observer};
 use super::pipeline::{Judged, stage_of};
 use super::record::record_findings;
-use super::response::{Response, Retry};
+use super::response::Response;
 use super::verdict::Verdict;
 use crate::config::{Config, Glob, Kind, LiveConfig};
-use crate::guards::breakers::{BreakerState, BreakerTable};
 use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
 use crate::model::{
-    Action, Finding, Mode, NOT_CHECKED, Operation, Phase, RESPELL_MANAGER, Uncertainty, Write,
-    any_refusal,
+    Finding, Mode, NOT_CHECKED, Operation, Phase, RESPELL_MANAGER, Uncertainty, Write, any_refusal,
 };
-use crate::report::Recorder;
-use crate::sources::Fate;
+use crate::status::Recorder;
 use crate::util::{Time, printable};
 use crate::webhook::lookups::{Found, Lookups, needs_related};
 
@@ -31,7 +27,6 @@ pub struct Admission {
     pub guards: Guards,
     /// With a memory and a budget of their own, so that dry-run mode changes nothing for anyone.
     pub dry_run_guards: Guards,
-    pub breakers: Arc<BreakerTable>,
     /// `None` with no cluster.
     pub lookups: Option<Lookups>,
     pub observer: Observer,
@@ -51,7 +46,8 @@ struct Review<'a> {
     phase: Phase,
     mode: Mode,
     rules: RuleSet,
-    has_breaker: bool,
+    /// A guard must judge it, though the config may not say so.
+    is_asked_for: bool,
     deadline: Instant,
 }
 
@@ -122,7 +118,6 @@ impl Admission {
             return Response::default();
         }
 
-        let breaker = self.breakers.state_for(write);
         let has_rules_in_dry_run =
             mode == Mode::Enforce && config.rules.in_dry_run().next().is_some();
         let review = Review {
@@ -135,7 +130,7 @@ impl Admission {
             } else {
                 RuleSet::All
             },
-            has_breaker: breaker.is_some(),
+            is_asked_for: self.guards.iter().any(|guard| guard.asks_for(write)),
             deadline,
         };
         let mut judged = self.judge(&review).await;
@@ -173,14 +168,15 @@ impl Admission {
             "answered"
         );
         self.record(&review, &reported);
-        let is_slowed = breaker.is_some_and(|state| state != BreakerState::WouldOpen);
-        if is_slowed && is_restored_for_breaker(write, &reported, &config) {
-            self.breakers
-                .count_restored(write, &config.loops, Time::now());
-        }
-        if let Some(fate) = fate_of(write, phase, &response) {
-            self.observer.observe(write, fate, is_slowed, &config);
-        }
+        let answered = Answered {
+            write,
+            phase,
+            mode,
+            is_asked_for: review.is_asked_for,
+            findings: &reported,
+            response: &response,
+        };
+        self.observer.observe(&answered, &config, Time::now());
         response
     }
 
@@ -290,40 +286,21 @@ fn is_exempt(write: &Write, config: &Config) -> bool {
     !is_respelling(write) && Glob::any(&config.exempt.users, &write.user)
 }
 
-/// `None` if this call says nothing about a loop.
-fn fate_of(write: &Write, phase: Phase, response: &Response) -> Option<Fate> {
-    let is_update = write.operation == Operation::Update;
-    match (&response.denial, phase) {
-        _ if write.is_dry_run => None,
-        (Some(denial), _) if denial.retry != Retry::Never && is_update => Some(Fate::Throttled),
-        (Some(_), _) => None,
-        (None, Phase::Validate) => Some(Fate::Admitted),
-        (None, Phase::Mutate) => write.is_behind().then_some(Fate::Stale),
-    }
-}
-
-/// Whether a key was restored on a kind that reaches `/mutate` only while it has a breaker.
-fn is_restored_for_breaker(write: &Write, findings: &[Finding], config: &Config) -> bool {
-    let mut actions = findings.iter().map(|finding| finding.action);
-    actions.any(|action| action == Action::Restore)
-        && config.kind(&write.group, &write.kind).is_none()
-}
-
 /// `None` if no guard has a say in this write.
 fn guarded_kind<'a>(review: &Review<'a>) -> Option<&'a Kind> {
     let write = review.write;
     let is_guarded_part = match &*write.subresource {
         "" => true,
-        "status" => review.has_breaker || review.phase == Phase::Mutate,
-        "scale" => review.has_breaker,
+        "status" => review.is_asked_for || review.phase == Phase::Mutate,
+        "scale" => review.is_asked_for,
         _ => false,
     };
-    if !is_guarded_part || (write.is_deleting() && !review.has_breaker) {
+    if !is_guarded_part || (write.is_deleting() && !review.is_asked_for) {
         tracing::debug!("only observed: it writes a subresource, or the object is being deleted");
         return None;
     }
     let kind = review.config.kind(&write.group, &write.kind);
-    if kind.is_none() && review.has_breaker {
+    if kind.is_none() && review.is_asked_for {
         return Some(Kind::unlisted());
     }
     if kind.is_none() {

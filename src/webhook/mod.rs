@@ -20,6 +20,8 @@ mod verdict;
 pub use admission::Admission;
 pub use attempts::Attempts;
 pub use listener::accept_connections;
+#[cfg(test)]
+pub use observer::Answered;
 pub use observer::Observer;
 pub use pipeline::{Judged, stage_of};
 pub use response::Response;

@@ -1,53 +1,52 @@
-//! Feeds the detector with the writes that come to the webhook.
+//! Counts, for the leader's detector, what only a review shows of a write.
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
+use super::response::Response;
 use crate::config::Config;
-use crate::detect::{Detector, Effect, UidCheck};
 use crate::json::Node;
-use crate::k8s::{ABSENT_LASTS, Discovery};
-use crate::model::{ObjectId, ObjectRef, Write};
-use crate::report::Recorder;
-use crate::sources::{Fate, ReviewedWrite};
+use crate::k8s::Discovery;
+use crate::loops::{Outcome, ReviewCounter, Reviewed};
+use crate::model::{Action, Finding, Mode, ObjectId, OnLoop, Operation, Phase, Write};
+use crate::telemetry::Metrics;
 use crate::util::Time;
 
-const CONCURRENT_UID_CHECKS: usize = 4;
-
 pub struct Observer {
-    detector: Arc<Detector>,
-    recorder: Recorder,
+    pub counter: Arc<ReviewCounter>,
+    pub metrics: Arc<Metrics>,
     /// `None` with no cluster.
-    discovery: Option<Arc<Discovery>>,
-    uid_checks: Arc<Semaphore>,
+    pub discovery: Option<Arc<Discovery>>,
+    /// The standing registration leaves out what probes can send.
+    pub has_probes: bool,
+}
+
+/// One call, and its answer.
+pub struct Answered<'a> {
+    pub write: &'a Write<'a>,
+    pub phase: Phase,
+    pub mode: Mode,
+    /// A guard has asked for the write, as a breaker does.
+    pub is_asked_for: bool,
+    pub findings: &'a [Finding],
+    pub response: &'a Response,
 }
 
 impl Observer {
-    pub fn new(
-        detector: Arc<Detector>,
-        recorder: Recorder,
-        discovery: Option<Arc<Discovery>>,
-    ) -> Self {
-        Observer {
-            detector,
-            recorder,
-            discovery,
-            uid_checks: Arc::new(Semaphore::new(CONCURRENT_UID_CHECKS)),
+    pub fn observe(&self, answered: &Answered, config: &Config, time: Time) {
+        let write = answered.write;
+        let Some(outcome) = outcome_of(answered) else {
+            return;
+        };
+        if outcome == Outcome::Stored && !self.counter.wants_stored_writes() {
+            return;
         }
-    }
-
-    /// `is_slowed` if the object has a breaker that may act.
-    pub fn observe(&self, write: &Write, fate: Fate, is_slowed: bool, config: &Config) {
-        let time = Time::now();
+        if outcome == Outcome::NoOp {
+            self.metrics.no_op_write(&write.namespace, time);
+        }
         let mut object = write.id();
         // A `scale` write arrives as a Scale, and only the resource says whose it is.
-        let scaled = if write.subresource == "scale" {
-            self.scaled_kind(write, config)
-        } else {
-            None
-        };
-        if let Some([group, version, kind]) = &scaled {
+        let scaled = (write.subresource == "scale").then(|| self.scaled_kind(write, config));
+        if let Some(Some([group, version, kind])) = &scaled {
             object = ObjectId {
                 group,
                 version,
@@ -55,25 +54,20 @@ impl Observer {
                 ..object
             };
         }
-        let uid_check = ReviewedWrite {
+        let is_standing =
+            config.kind(object.group, object.kind).is_some() && write.subresource.is_empty();
+        for finding in answered.findings.iter().filter(|_| outcome.is_by_breaker()) {
+            if let Some(OnLoop::ByBreaker(first)) = &finding.on_loop {
+                object = first.id();
+            }
+        }
+        self.counter.count(&Reviewed {
             write,
             object,
-            fate,
+            outcome,
+            is_probed: self.has_probes && !is_standing,
             time,
-        }
-        .observe(config, |observation| {
-            if matches!(observation.effect, Effect::NoOp) {
-                // What the breaker has skipped arrives here as a no-op, and is counted already.
-                if is_slowed {
-                    return None;
-                }
-                self.recorder.metrics.no_op_write(&write.namespace, time);
-            }
-            self.detector.observe(observation, config)
         });
-        if let Some(check) = uid_check {
-            self.check_uid(object.to_ref(), check);
-        }
     }
 
     /// Its group, version and kind.
@@ -95,28 +89,40 @@ impl Observer {
         })?;
         Some([group.into_owned(), version.into_owned(), kind])
     }
+}
 
-    /// In the background, if there is room to.
-    fn check_uid(&self, object: ObjectRef, check: UidCheck) {
-        let Some(discovery) = self.discovery.clone() else {
-            return;
-        };
-        let Ok(turn) = self.uid_checks.clone().try_acquire_owned() else {
-            return;
-        };
-        let detector = self.detector.clone();
-        tokio::spawn(async move {
-            let _turn = turn;
-            let collection = discovery
-                .find(object.group(), &object.kind, ABSENT_LASTS)
-                .await
-                .ok()??;
-            let stored = collection
-                .get::<true>(&object.namespace, &object.name)
-                .await
-                .ok()??;
-            detector.found_stored_uid(check, &stored.object().uid.text());
-            Some(())
-        });
+/// `None` if this call says nothing about a loop.
+fn outcome_of(answered: &Answered) -> Option<Outcome> {
+    let Answered {
+        write,
+        phase,
+        mode,
+        response,
+        ..
+    } = *answered;
+    let is_update = write.operation == Operation::Update;
+    let mut enforced = answered
+        .findings
+        .iter()
+        .filter(|_| mode == Mode::Enforce && is_update);
+    let acted = enforced.find_map(|finding| match (finding.action, &finding.on_loop) {
+        (Action::Throttle(_), _) => Some(Outcome::Throttled),
+        (Action::Slow(_), _) => Some(Outcome::Paced),
+        (Action::Absorb, _) => Some(Outcome::Skipped),
+        (Action::Restore, _) if answered.is_asked_for => Some(Outcome::Restored),
+        (_, Some(OnLoop::Dropped)) => Some(Outcome::Dropped),
+        (_, Some(OnLoop::PastLimit)) => Some(Outcome::HeldPastLimit),
+        _ => None,
+    });
+    match phase {
+        _ if write.is_dry_run => None,
+        _ if acted.is_some() => acted,
+        _ if response.denial.is_some() => None,
+        Phase::Mutate => write.is_behind().then_some(Outcome::Conflict),
+        // What a breaker has skipped arrives here as a no-op, and is counted already.
+        Phase::Validate if write.changes_nothing() => {
+            (!answered.is_asked_for).then_some(Outcome::NoOp)
+        }
+        Phase::Validate => Some(Outcome::Stored),
     }
 }

@@ -1,6 +1,5 @@
 //! Runs the guards in turn, each on what the one before it has left.
 
-use crate::guards::rollouts::{is_own_write, own_write_owners};
 use crate::guards::{Context, Guard, Guards, Outcome, Stage};
 use crate::json;
 use crate::json::{Document, Edit, Node, Path};
@@ -30,14 +29,13 @@ pub struct Judged {
     pub patch: Vec<String>,
     /// The object with that patch applied.
     draft: Option<Document<'static>>,
+    /// The edits of `managedFields`, if a guard has worked those out itself.
+    owners: Option<Vec<Edit>>,
 }
 
 impl Judged {
     pub fn by(guards: &Guards, write: &Write, context: &Context) -> Self {
-        let is_own = context
-            .kind
-            .template()
-            .is_some_and(|template| is_own_write(write, template));
+        let is_own = guards.iter().any(|guard| guard.has_sent(write, context));
         let is_ordinary =
             write.subresource.is_empty() && !write.is_deleting() && !context.is_exempt && !is_own;
         let has_a_say = |guard: &&dyn Guard| {
@@ -50,15 +48,12 @@ impl Judged {
         }
 
         // The API server worked out `managedFields` before it called, for the write as it was sent.
-        let is_absorbed = (judged.findings.iter()).any(|finding| finding.action == Action::Absorb);
-        let owners = match &judged.draft {
-            // A skipped write has all of its `metadata` back.
-            _ if is_absorbed => Vec::new(),
-            _ if is_own && context.stage == Stage::Mutate => own_write_owners(write),
-            Some(draft) if write.old.exists() => {
+        let owners = match (judged.owners.take(), &judged.draft) {
+            (Some(owners), _) => owners,
+            (None, Some(draft)) if write.old.exists() => {
                 after_edits(&write.old, &write.new, &Object::new(draft.root()))
             }
-            _ => Vec::new(),
+            (None, _) => Vec::new(),
         };
         if !owners.is_empty() {
             // No guard edits `managedFields`, so these hold for the draft as well.
@@ -78,7 +73,9 @@ impl Judged {
         let Outcome {
             mut findings,
             edits,
+            owners,
         } = guard.judge(write, context);
+        self.owners = owners.or(self.owners.take());
         // What was held before its rule went into dry-run mode still lands.
         findings
             .retain(|finding| context.applies(finding.rule) || finding.action == Action::Release);

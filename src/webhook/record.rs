@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::verdict::{by_action, fields_of};
 use crate::config::{Config, Glob};
 use crate::model::{Action, Finding, Mode, Notice, ObjectRef, Write, reported_writer};
-use crate::report::{Recorder, Taken};
+use crate::status::{Recorder, Taken};
 use crate::telemetry::Reason;
 use crate::util::{Time, printable};
 
@@ -37,6 +37,7 @@ pub fn record_findings(
             rule,
             action,
             is_logged,
+            is_counted,
             ..
         }) = alike.first()
         else {
@@ -58,7 +59,7 @@ pub fn record_findings(
             continue;
         }
         // A request's own dry run changes nothing, and a GitOps tool sends one on every sync.
-        if write.is_dry_run {
+        if write.is_dry_run || !is_counted {
             continue;
         }
         let taken = Taken {
@@ -66,6 +67,7 @@ pub fn record_findings(
             rule,
             action: action.name(),
             mode,
+            times: 1,
             writers: &[reported_writer(&write.user, &manager_behind(write, &alike))],
             causes_drift: alike
                 .iter()

@@ -20,7 +20,7 @@ fn admission(config_text: &str) -> Admission {
         .namespaces
         .push(Glob::from("guard".to_owned()));
     let live = tokio::sync::watch::channel(Arc::new(config)).1;
-    LocalParts::new(live, false).0.admission(None)
+    LocalParts::new(live, false).0.admission(None, false)
 }
 
 /// The responses of `/mutate` and `/validate` to a blind overwrite, each asked alone.

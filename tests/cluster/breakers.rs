@@ -250,14 +250,15 @@ async fn breakers_are_bounded_outlive_their_leader_and_go_with_the_registration(
     {
         until_open(&guards[0], name.as_str().unwrap()).await;
     }
+    // The twenty objects share one breaker.
     until("the other pod has the full list", async || {
-        breakers_in(&guards[1], "open").await.len() == 200
+        breakers_in(&guards[1], "open").await.len() == 219
     })
     .await;
     let rules = own_webhook(&plane).await.unwrap();
     let expression = &rules["webhooks"][0]["matchConditions"][0]["expression"];
     // The fight is only paced, so it is not sent to `/mutate`.
-    assert_eq!(expression.as_str().unwrap().matches("shop/").count(), 199);
+    assert_eq!(expression.as_str().unwrap().matches("shop/").count(), 218);
     let closed = guards[leader].logs("closed a breaker");
     assert!(closed.len() <= 6 && guards[leader].logs("opened a breaker").len() <= 6);
     assert!(
@@ -308,7 +309,7 @@ async fn breakers_are_bounded_outlive_their_leader_and_go_with_the_registration(
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn dry_run_adds_no_rule_and_uninstall_removes_one() {
+async fn dry_run_adds_no_mutating_rule_and_uninstall_removes_one() {
     let plane = ControlPlane::start().await;
     let guard = Guard::register(&plane, "mode: dry-run", &[]).await;
     let objects = [widget("unlisted"), workload_deployment("listed")];
@@ -331,7 +332,8 @@ async fn dry_run_adds_no_rule_and_uninstall_removes_one() {
         },
     )
     .await;
-    assert_eq!(own_webhook(&plane).await, None);
+    let mutating = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    assert_eq!(plane.api.list(mutating).await.len(), 1);
     assert_eq!(guard.metric("reviews_total", &["patched"]).await, 0.0);
     until("top says so", async || {
         plane.churnguard("top").ok().out.contains("would absorb")

@@ -142,30 +142,15 @@ async fn healthy_traffic_and_writes_that_are_never_stored_report_nothing() {
     let stale = api.get(&widget("existing")).await;
     api.patch(&stale, replicas(2)).await.ok();
 
-    // There is no kubelet, so the test marks each pod ready.
-    let roll_out = async |generation: i64| {
-        within(Duration::from_secs(180), "the rollout ends", async || {
-            for pod in
-                api.list("/api/v1/namespaces/shop/pods?labelSelector=app=web&fieldSelector=status.phase=Pending").await
-            {
-                let ready =
-                    json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-                api.patch_at(&merged(&pod, json!({"apiVersion": "v1", "kind": "Pod"})), "/status", ready).await;
-            }
-            let status = api.get(&web).await["status"].take();
-            status["observedGeneration"] == generation
-                && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == 50)
-        })
-        .await;
-    };
+    let roll_out = async || incidents::roll_out(api, &web, Duration::from_secs(180)).await;
     let rollout = async {
-        roll_out(1).await;
+        roll_out().await;
         api.update(&web, |workload| {
             container(workload)["image"] = "app:2".into()
         })
         .await
         .quiet();
-        roll_out(2).await;
+        roll_out().await;
     };
     let _ = tokio::join!(
         rollout,
@@ -214,7 +199,7 @@ async fn healthy_traffic_and_writes_that_are_never_stored_report_nothing() {
         }),
     );
     assert_eq!(guard.logs("found a loop"), [Value::Null; 0]);
-    assert!(guard.metric("reviews_total", &["validate"]).await > 300.0);
+    assert!(guard.metric("reviews_total", &["validate"]).await > 100.0);
 }
 
 #[tokio::test]

@@ -112,7 +112,8 @@ async fn an_upgrade_switches_to_your_own_certificate_and_back() {
     let install = Install::chart(&plane, &values).await;
     // The old pod serves until the new one is ready.
     guard::wait_for_calls(&plane.api, &[&built_in], true).await;
-    assert_eq!(stored_webhooks(&plane).await.len(), installed);
+    // It may no longer probe, so `status` and `scale` get a standing entry.
+    assert_eq!(stored_webhooks(&plane).await.len(), installed + 1);
     drop(built_in);
 
     let pair = mine.issue(&["churnguard.churnguard.svc"]);

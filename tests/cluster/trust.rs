@@ -28,42 +28,36 @@ async fn a_client_that_is_not_the_api_server_lands_no_value_and_opens_no_breaker
 
     // What the stranger has made of the workload so far, which was never stored.
     let mut imagined = web.clone();
-    let mut turn = 0_u64;
-    let mut reported_for = 0;
-    until(
-        "the forged fight has been reported for a while",
-        async || {
-            turn += 1;
-            let forged = merged(&imagined, hash(format!("forged-{turn}")));
-            let answer = stranger
-                .post("/mutate", review(&imagined, &forged).to_string())
-                .await;
-            let admitted = with_patch(&forged, &answer);
-            for old in [&imagined, &web] {
-                stranger
-                    .post("/validate", review(old, &admitted).to_string())
-                    .await
-                    .ok();
-            }
-            imagined = merged(&admitted, json!({"metadata": {"selfLink": null}}));
+    let mut ticks = every(50);
+    // Twice as long as a real fight takes to be named.
+    for turn in 0..200_u64 {
+        ticks.tick().await;
+        let forged = merged(&imagined, hash(format!("forged-{turn}")));
+        let answer = stranger
+            .post("/mutate", review(&imagined, &forged).to_string())
+            .await;
+        let admitted = with_patch(&forged, &answer);
+        for old in [&imagined, &web] {
+            stranger
+                .post("/validate", review(old, &admitted).to_string())
+                .await
+                .ok();
+        }
+        imagined = merged(&admitted, json!({"metadata": {"selfLink": null}}));
 
-            let [old, new] = [turn, turn + 1].map(|step| {
-                let metadata = json!({"resourceVersion": turn.to_string(), "generation": step});
-                merged(
-                    &victim,
-                    json!({"metadata": metadata, "spec": {"cityCode": (step % 2).to_string()}}),
-                )
-            });
-            let answer = stranger
-                .post("/validate", review(&old, &new).to_string())
-                .await;
-            assert_eq!(answer.ok()["response"]["warnings"], Value::Null);
-            reported_for +=
-                u32::from(find_loop(&guard.status().await, "victim", "fight").is_some());
-            reported_for > 30
-        },
-    )
-    .await;
+        let [old, new] = [turn, turn + 1].map(|step| {
+            let metadata = json!({"resourceVersion": turn.to_string(), "generation": step});
+            merged(
+                &victim,
+                json!({"metadata": metadata, "spec": {"cityCode": (step % 2).to_string()}}),
+            )
+        });
+        let answer = stranger
+            .post("/validate", review(&old, &new).to_string())
+            .await;
+        assert_eq!(answer.ok()["response"]["warnings"], Value::Null);
+    }
+    assert_eq!(find_loop(&guard.status().await, "victim", "fight"), None);
     assert_eq!(guard.status().await["breakers"], json!([]));
     assert_eq!(own_webhook(&plane).await, None);
     assert_eq!(plane.api.get(&web).await, web);

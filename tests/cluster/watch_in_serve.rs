@@ -1,9 +1,7 @@
 //! The leader's watches, with the chart's own permissions.
 
-use crate::harness::install::{Install, account, registrations};
+use crate::harness::install::{Install, account};
 use crate::harness::*;
-
-const RELEASED_PATTERNS: [&str; 4] = ["fight", "no-op", "hot-writer", "recreate"];
 
 fn may(plane: &ControlPlane, request: &str) -> bool {
     let kubeconfig = account(plane, "churnguard");
@@ -96,13 +94,12 @@ async fn top_names_loops_on_unlisted_kinds_once_and_says_what_it_sees() {
             .flat_map(|guard| guard.logs("found a loop"))
             .collect::<Vec<_>>()
     };
-    let all_are_named = until("each loop is published and logged", async || {
-        let leases = published(&plane).await.to_string();
+    let all_are_named = until("each loop has its users, and is logged", async || {
+        let view = plane.churnguard_aside("top -o json", "").await.ok().json();
+        let loops = view["loops"].as_array().unwrap();
+        let has_its_user = |found: &Value| found["writers"].to_string().contains("operator");
         let is_logged = |line: &Value| line["objects"].as_u64() >= Some(5);
-        ["ca-0", "ca-5", "\"flood\"", "\"conflict\"", "scaled"]
-            .iter()
-            .all(|words| leases.contains(words))
-            && told().iter().any(is_logged)
+        loops.len() == 9 && loops.iter().all(has_its_user) && told().iter().any(is_logged)
     });
     tokio::select! { () = traffic => panic!("the traffic ran out"), () = all_are_named => {} }
 
@@ -136,7 +133,7 @@ async fn top_names_loops_on_unlisted_kinds_once_and_says_what_it_sees() {
     assert_eq!(view["loops"].as_array().unwrap().len(), 9, "{view}");
     for (filter, loops) in [
         ("--kind deployments", 2),
-        ("--writer agent", 1),
+        ("--writer agent", 7),
         ("--kind Widget", 0),
     ] {
         assert_eq!(
@@ -158,20 +155,8 @@ async fn top_names_loops_on_unlisted_kinds_once_and_says_what_it_sees() {
     }
     assert_eq!(text.matches("warning").count(), 1, "{text}");
 
-    for status in published(&plane).await.as_array().unwrap() {
-        for found in status["loops"].as_array().unwrap() {
-            assert!(RELEASED_PATTERNS.contains(&found["pattern"].as_str().unwrap()));
-        }
-    }
-
-    for registration in registrations(&plane).await {
-        let kind = registration["webhooks"][0]
-            .get("reinvocationPolicy")
-            .map_or("validating", |_| "mutating");
-        plane
-            .kubectl(&format!("delete {kind}webhookconfiguration churnguard"), "")
-            .ok();
-    }
+    let emergency = "delete validatingwebhookconfiguration,mutatingwebhookconfiguration churnguard";
+    plane.kubectl(emergency, "").ok();
     until("top warns", async || {
         plane
             .churnguard("top")
@@ -180,16 +165,6 @@ async fn top_names_loops_on_unlisted_kinds_once_and_says_what_it_sees() {
             .contains("the registration is missing")
     })
     .await;
-}
-
-/// The status in each pod's Lease, without what is no loop yet.
-async fn published(plane: &ControlPlane) -> Value {
-    let leases = "/apis/coordination.k8s.io/v1/namespaces/churnguard/leases?labelSelector=churnguard.dev/role=replica";
-    let status_of = |lease: &Value| {
-        let text = lease["metadata"]["annotations"]["churnguard.dev/status"].as_str();
-        merged(&text.unwrap().parse().unwrap(), json!({"suspects": null}))
-    };
-    plane.api.list(leases).await.iter().map(status_of).collect()
 }
 
 #[tokio::test]
@@ -213,7 +188,8 @@ async fn two_pods_add_up_a_no_op_loop_that_neither_sees_often_enough() {
         caller.post("/validate", no_op.clone()).await
     });
     let is_summed = until("the leader has the sum", async || {
-        published(&plane).await.to_string().contains("all-pods")
+        let view = plane.churnguard_aside("top -o json", "").await;
+        view.code == 0 && find_loop(&view.json(), "web", "no-op").is_some()
     });
     tokio::select! { () = traffic => panic!("the traffic ran out"), () = is_summed => {} }
     let found = find_loop(&top(&plane, ""), "web", "no-op").unwrap();

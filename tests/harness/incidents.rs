@@ -205,3 +205,23 @@ pub fn reclaiming_config(projects_kubeconfig: &str, grace: &str) -> String {
         )
         .replace("/etc/churnguard/projects", projects_kubeconfig)
 }
+
+/// Waits until a Deployment in `shop` has all its new pods. There is no kubelet, so this marks them ready.
+pub async fn roll_out(api: &Api, deployment: &Value, limit: std::time::Duration) {
+    let pending = "/api/v1/namespaces/shop/pods?fieldSelector=status.phase=Pending";
+    let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    super::within(limit, "the rollout ends", async || {
+        for pod in api.list(pending).await {
+            let pod = merged(&pod, json!({"apiVersion": "v1", "kind": "Pod"}));
+            api.patch_at(&pod, "/status", ready.clone()).await;
+        }
+        let stored = api.get(deployment).await;
+        let status = &stored["status"];
+        let counts = ["replicas", "updatedReplicas", "availableReplicas"];
+        status["observedGeneration"] == stored["metadata"]["generation"]
+            && counts
+                .iter()
+                .all(|count| status[count] == stored["spec"]["replicas"])
+    })
+    .await;
+}

@@ -31,6 +31,7 @@ fn cache() -> PathBuf {
 enum Packages {
     Conda(Vec<String>),
     Apt(&'static str),
+    Pip(&'static str),
 }
 
 /// From `KUBEBUILDER_ASSETS` or `PATH`, else from a package, else from the project's own release.
@@ -69,6 +70,7 @@ pub fn program(name: &str) -> PathBuf {
             "argocd".to_owned(),
             Packages::Conda(vec!["argocd-cli=3.4".to_owned(), "redis-server".to_owned()]),
         ),
+        "kopf" => ("kopf".to_owned(), Packages::Pip("kopf==1.45.2")),
         // conda-forge's Prometheus has no promtool.
         "prometheus" | "promtool" => ("prometheus".to_owned(), Packages::Apt("prometheus")),
         _ if is_kubernetes => (
@@ -110,6 +112,15 @@ impl Packages {
             .is_some(),
             Packages::Apt(package) => {
                 on_path("apt-get").is_some() && unpack_from_apt(prefix, package)
+            }
+            Packages::Pip(package) => {
+                let script = r#"python3 -m venv --clear "$1" && "$1/bin/pip" install --quiet "$0""#;
+                run(
+                    Command::new("sh").args(["-c", script, package]).arg(prefix),
+                    "",
+                )
+                .ok();
+                true
             }
         }
     }

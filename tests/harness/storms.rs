@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api::path;
-use super::{Api, ControlPlane, every};
+use super::workers::Workers;
+use super::{Api, ControlPlane, every, until};
 
 /// The first delay of the workqueue's rate limiter. It doubles with each failure in a row.
 const FIRST_RETRY: Duration = Duration::from_millis(5);
@@ -72,7 +73,8 @@ impl Reconciler {
     }
 }
 
-async fn write(api: &Api, cached: &Value, desired: &Value) -> bool {
+/// Puts the object, or its `status` if that differs.
+pub(super) async fn write(api: &Api, cached: &Value, desired: &Value) -> bool {
     let is_status = desired["status"] != cached["status"];
     let url = path(desired) + if is_status { "/status" } else { "" };
     api.send("PUT", &url, "application/json", desired)
@@ -120,6 +122,44 @@ pub async fn versions_during(
         versions.take_until(window).count().await
     };
     futures::future::join_all(objects.iter().map(count)).await
+}
+
+/// The versions that a collection stores in so many seconds from now.
+pub async fn versions_in(api: &Api, collection: &str, seconds: u64) -> usize {
+    let list = api.read(&format!("{collection}?limit=1")).await.ok();
+    let versions = api.watch_all(collection, "", &list).await;
+    let window = tokio::time::sleep(Duration::from_secs(seconds));
+    versions.take_until(window).count().await
+}
+
+pub async fn until_quiet(api: &Api, collection: &str) {
+    until("nothing is stored for 3 s", async || {
+        versions_in(api, collection, 3).await == 0
+    })
+    .await;
+}
+
+/// One worker puts the time into the `status` of each object, and is woken by that.
+pub async fn status_storm_over(plane: &ControlPlane, collection: &str) -> Workers {
+    let operator = plane.user("operator", "widget-operator");
+    Workers::start(operator, collection, 1, |object| {
+        object["status"]["lastReconciled"] = now()
+    })
+    .await
+}
+
+/// Two controllers each put their own name into `data.owner`, wherever there is one.
+pub async fn fight_over(plane: &ControlPlane, collection: &str, workers: usize) -> Vec<Workers> {
+    let mut sides = Vec::new();
+    for user in ["operator", "agent"] {
+        let claim = move |map: &mut Value| {
+            if let Some(owner) = map.pointer_mut("/data/owner") {
+                *owner = user.into();
+            }
+        };
+        sides.push(Workers::start(plane.user(user, user), collection, workers, claim).await);
+    }
+    sides
 }
 
 /// Takes a step every `millis` whatever the answer, until it is dropped, for at most five minutes.

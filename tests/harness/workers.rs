@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Api;
+use super::storms::write;
 
 /// Runs until it is dropped.
 pub struct Workers(AbortOnDropHandle<()>);
@@ -58,9 +59,10 @@ impl Workers {
                     if desired != cache[&name] {
                         busy.insert(name.clone());
                         let api = api.clone();
+                        let cached = cache[&name].clone();
                         // A conflict means a newer version, which queues the object again.
                         under_way.push(async move {
-                            api.put(&desired).await;
+                            write(&api, &cached, &desired).await;
                             name
                         });
                     }

@@ -6,19 +6,20 @@ use std::path::Path;
 use crate::harness::project_file;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "util",
     "json",
     "yaml",
     "model",
     "config",
-    "detect",
-    "guards",
     "telemetry",
     "tls",
     "k8s",
+    "loops",
+    "guards",
+    "cluster",
+    "status",
     "report",
-    "sources",
     "block",
     "lint",
     "controllers",

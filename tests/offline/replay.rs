@@ -294,3 +294,62 @@ fn advises_no_audit_rule_that_would_log_a_token_or_a_secret() {
     );
     assert_eq!(storm_on("secrets"), Value::Null);
 }
+
+fn replayed(log: &str) -> Value {
+    let bytes = std::fs::read(project_file(&format!("tests/data/{log}"))).unwrap();
+    churnguard(&Scratch::new(), "replay -o json -", bytes)
+        .ok()
+        .json()
+}
+
+/// Cut from the log of a real node: a quota under a Job, crashing Pods and flapping probes.
+#[test]
+fn a_real_nodes_ordinary_life_has_no_loop_and_no_suspect() {
+    let report = replayed("healthy-node.log.gz");
+    assert_eq!(report["read"]["writes"], 2952);
+    assert_eq!([&report["loops"], &report["suspects"]], [&json!([]); 2]);
+}
+
+/// Twenty seconds of a real kopf operator that wakes itself.
+#[test]
+fn a_real_operator_over_200_objects_is_one_loop() {
+    let report = replayed("200-objects.log.gz");
+    let found = find_loop(&report, "db-7", "hot-writer").unwrap();
+    assert_eq!(report["loops"].as_array().unwrap().len(), 200);
+    assert_eq!(found["objects"], 200);
+    assert_eq!(found["fields"], json!(["status.lastReconciled"]));
+    let rate = found["total"]["writesPerMinute"].as_f64().unwrap();
+    assert!((rate / (1643.0 * 3.0) - 1.0).abs() < 0.1, "{rate}");
+}
+
+#[test]
+fn each_new_pods_cilium_endpoint_is_no_flood_in_a_log_with_no_bodies() {
+    let create = |turn: usize| {
+        let name = format!("web-6cfc8547db-{}", (turn / 2 * 7919 + 10_007) % 100_000);
+        let [user, group, resource] = [
+            [
+                "system:serviceaccount:kube-system:replicaset-controller",
+                "",
+                "pods",
+            ],
+            [
+                "system:serviceaccount:cilium:cilium",
+                "cilium.io",
+                "ciliumendpoints",
+            ],
+        ][turn % 2];
+        json!({
+            "kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": "Metadata",
+            "auditID": format!("id-{turn}"), "stage": "ResponseComplete", "verb": "create",
+            "user": {"username": user}, "responseStatus": {"code": 201},
+            "objectRef": {"apiGroup": group, "apiVersion": "v1", "resource": resource, "namespace": "shop", "name": name},
+            "requestReceivedTimestamp": format!("2027-01-15T08:00:{:02}.{}00000Z", turn / 10, turn % 10),
+        })
+    };
+    let log = lines((0..120).map(create).collect());
+    let report = churnguard(&Scratch::new(), "replay -o json -", log)
+        .ok()
+        .json();
+    assert_eq!(report["read"]["writes"], 120);
+    assert_eq!(report["loops"], json!([]));
+}

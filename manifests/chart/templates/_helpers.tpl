@@ -93,3 +93,9 @@ enableServiceLinks: false
 {{- range include "churnguard.kinds" . | fromJsonArray }}{{ $groups = append $groups .group }}{{ end }}
 {{- without $groups "" "*" | uniq | sortAlpha | toJson }}
 {{- end }}
+
+{{- /* Not empty if churnguard may add rules of its own, for breakers and probes. */}}
+{{- define "churnguard.hasBreakerWebhook" }}
+{{- $asked := .Values.breakerWebhook }}
+{{- if ternary $asked (not .Values.certificate.secretName) (kindIs "bool" $asked) }}true{{ end }}
+{{- end }}

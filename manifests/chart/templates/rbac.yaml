@@ -24,8 +24,12 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [churnguard]
     verbs: [get, list, watch{{ if $ownsCertificate }}, patch{{ end }}]
-  {{- $asked := .Values.breakerWebhook }}
-  {{- $hasBreakerWebhook := ternary $asked $ownsCertificate (kindIs "bool" $asked) }}
+  {{- $hasBreakerWebhook := include "churnguard.hasBreakerWebhook" . }}
+  {{- if $hasBreakerWebhook }}
+  {{- /* It shows which resources get updates that store nothing, and so where to probe. */}}
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  {{- end }}
   {{- /* A server-side apply names what it creates, so `resourceNames` holds for `create` too. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

@@ -81,7 +81,8 @@ webhooks:
         scope: "*"
   {{- end }}
   {{- end }}
-  {{- if eq $path "/validate" }}
+  {{- /* Where churnguard may add rules, it asks for these writes only while it needs them. */}}
+  {{- if and (eq $path "/validate") (not (include "churnguard.hasBreakerWebhook" $)) }}
   {{- include "churnguard.webhook" (dict "root" $ "stored" $stored "path" $path "failurePolicy" "Ignore" "name" "subresources") }}
       {{- range $kinds }}
       - apiGroups: [{{ .group | quote }}]
@@ -90,7 +91,7 @@ webhooks:
         operations: [UPDATE]
         scope: "*"
       {{- end }}
-  {{- else if $statusKinds }}
+  {{- else if and (eq $path "/mutate") $statusKinds }}
   {{- $state := "metadata.?annotations[?'churnguard.dev/rollout'].orValue('')" }}
   {{- $condition := dict "name" "changes-rollout-state" "expression" (printf "object.%s != oldObject.%s" $state $state) }}
   {{- include "churnguard.webhook" (dict "root" $ "stored" $stored "path" $path "failurePolicy" "Ignore" "name" "status" "condition" $condition) }}

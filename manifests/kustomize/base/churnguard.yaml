@@ -58,6 +58,8 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [churnguard]
     verbs: [get, list, watch, patch]
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [churnguard-breakers]
@@ -721,71 +723,4 @@ webhooks:
         resources: [poddisruptionbudgets]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        scope: "*"
-  - name: subresources.churnguard.dev
-    clientConfig:
-      service: {name: churnguard, namespace: "churnguard", port: 8443, path: /validate}
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
-    failurePolicy: Ignore
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["churnguard","kube-system"]}
-        - {key: churnguard.dev/mode, operator: NotIn, values: ["off"]}
-    rules:
-      - apiGroups: ["apps"]
-        resources: [deployments/status, deployments/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["apps"]
-        resources: [statefulsets/status, statefulsets/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["apps"]
-        resources: [daemonsets/status, daemonsets/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["compute.datumapis.com"]
-        resources: [workloaddeployments/status, workloaddeployments/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["clickhouse-keeper.altinity.com"]
-        resources: [clickhousekeeperinstallations/status, clickhousekeeperinstallations/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["clickhouse.altinity.com"]
-        resources: [clickhouseinstallations/status, clickhouseinstallations/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["clickhouse.altinity.com"]
-        resources: [clickhouseinstallationtemplates/status, clickhouseinstallationtemplates/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["autoscaling.k8s.io"]
-        resources: [verticalpodautoscalers/status, verticalpodautoscalers/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["autoscaling"]
-        resources: [horizontalpodautoscalers/status, horizontalpodautoscalers/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["keda.sh"]
-        resources: [scaledobjects/status, scaledobjects/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: ["policy"]
-        resources: [poddisruptionbudgets/status, poddisruptionbudgets/scale]
-        apiVersions: ["*"]
-        operations: [UPDATE]
         scope: "*"

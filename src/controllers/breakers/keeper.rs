@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::notices::Notices;
 use super::publisher::BreakerPublisher;
 use crate::controllers::job::Job;
-use crate::detect::merge_loops;
 use crate::guards::breakers::{Breaker, BreakerList, Eligibility, StoredSteps};
-use crate::report::{Recorder, StatusSource};
+use crate::status::{Recorder, StatusSource};
 use crate::util::Time;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -53,27 +53,32 @@ impl BreakerKeeper {
 
     async fn lead(&mut self) {
         let mut list = BreakerList::new(self.source.breakers.breakers());
+        let mut counted = HashMap::default();
         self.publisher.start_leading();
         while self.publisher.leadership.is_leader() {
-            self.update(&mut list);
+            self.update(&mut list, &mut counted);
             // Before the API server is asked for anything, since it may be slow to answer.
             self.source.breakers.replace(&list.breakers);
             let config = self.source.config.borrow().clone();
-            let warning = self.publisher.publish(&mut list.breakers, &config).await;
+            let probes = self.source.leader_view.lock().probes.clone();
+            let warning = self
+                .publisher
+                .publish(&mut list.breakers, &probes, &config)
+                .await;
             self.recorder.activity.lock().breaker_warning = warning;
             self.source.breakers.replace(&list.breakers);
             tokio::time::sleep(TICK).await;
         }
         self.recorder.activity.lock().breaker_warning = None;
-        self.source.breakers.set_notes(Default::default());
     }
 
-    fn update(&self, list: &mut BreakerList) {
+    /// `counted` has, by the loops' ids, the writes that dry-run mode has counted.
+    fn update(&self, list: &mut BreakerList, counted: &mut HashMap<u64, u64>) {
         let now = Time::now();
         let config = self.source.config.borrow().clone();
-        let mut loops = self.source.loops_with_heartbeats(&config, now);
-        loops.extend(self.publisher.loops_of_others());
-        let loops = merge_loops(loops);
+        let loops = self.source.detector.lock().ledger.loops_and_heartbeats();
+        let mut news = self.source.breakers.news(now);
+        news.extend(self.publisher.news_of_others());
         let rules = Eligibility {
             config: &config,
             namespace_label: &|name| self.publisher.namespaces.cached_label(name),
@@ -81,14 +86,20 @@ impl BreakerKeeper {
             can_add_rules: self.publisher.webhook.is_enabled,
             is_validating_only: self.is_validating_only,
         };
-        let transitions = list.update(&loops, &self.stored_steps.lock(), &rules, now);
-        let notes = std::mem::take(&mut list.notes);
-        self.source.breakers.set_notes(notes);
+        let transitions = list.update(&loops, &news, &self.stored_steps.lock(), &rules, now);
+        self.source
+            .detector
+            .lock()
+            .ledger
+            .set_remarks(std::mem::take(&mut list.remarks));
         let notices = Notices {
             recorder: &self.recorder,
             config: &config,
             now,
         };
-        notices.give(&transitions, &list.breakers);
+        transitions
+            .iter()
+            .for_each(|transition| notices.give(transition));
+        notices.count_what_would_be_slowed(&list.breakers, &loops, counted);
     }
 }

@@ -3,6 +3,7 @@
 mod keeper;
 mod notices;
 mod publisher;
+mod rules;
 mod webhook;
 
 pub use keeper::BreakerKeeper;

@@ -4,24 +4,17 @@ use foldhash::HashMap;
 
 use crate::config::Config;
 use crate::guards::breakers::{BREAKER, Breaker, BreakerState, Transition};
+use crate::loops::Loop;
 use crate::model::{Action, MODE_LABEL, Mode, ObjectRef};
-use crate::report::Taken;
-use crate::report::{Recorder, what_changes};
+use crate::report::{some_names, what_changes};
+use crate::status::{Recorder, Taken};
 use crate::telemetry::Reason;
-use crate::util::{Time, digest};
-
-/// Of the breakers on one loop over many objects, only this many get a log line.
-const LOGGED_ALIKE: usize = 5;
+use crate::util::Time;
 
 pub struct Notices<'a> {
     pub recorder: &'a Recorder,
     pub config: &'a Config,
     pub now: Time,
-}
-
-fn likeness(breaker: &Breaker) -> u64 {
-    let report = &breaker.report;
-    digest((&report.object.kind, &report.fields, breaker.state))
 }
 
 fn breaker_of(transition: &Transition) -> &Breaker {
@@ -32,55 +25,72 @@ fn breaker_of(transition: &Transition) -> &Breaker {
 }
 
 impl Notices<'_> {
-    /// `standing` is the list after these transitions.
-    pub fn give(&self, transitions: &[Transition], standing: &[Breaker]) {
-        let mut told: HashMap<u64, usize> = HashMap::default();
-        for transition in transitions {
-            let alike = likeness(breaker_of(transition));
-            let is_earlier = |other: &&Breaker| {
-                let mut moved = transitions.iter().map(breaker_of);
-                likeness(other) == alike
-                    && !moved.any(|one| one.report.object == other.report.object)
-            };
-            let count = told
-                .entry(alike)
-                .or_insert_with(|| standing.iter().filter(is_earlier).count());
-            *count += 1;
-            if *count <= LOGGED_ALIKE {
-                log(transition);
+    /// A breaker that only reports has no rule, so its writes are counted from the watch.
+    pub fn count_what_would_be_slowed(
+        &self,
+        breakers: &[Breaker],
+        loops: &[Loop],
+        counted: &mut HashMap<u64, u64>,
+    ) {
+        let former = std::mem::take(counted);
+        for breaker in breakers
+            .iter()
+            .filter(|breaker| breaker.state == BreakerState::WouldOpen)
+        {
+            for found in loops
+                .iter()
+                .filter(|found| found.is_over_fields() && breaker.is_for(found))
+            {
+                counted.insert(found.id, found.writes);
+                let earlier = former
+                    .get(&found.id)
+                    .copied()
+                    .unwrap_or(found.writes.saturating_sub(1));
+                let taken = Taken {
+                    object: &found.object,
+                    rule: BREAKER,
+                    action: breaker.likely_action(),
+                    mode: Mode::DryRun,
+                    times: found.writes.saturating_sub(earlier),
+                    writers: &found.writer_names(),
+                    causes_drift: false,
+                };
+                if taken.times > 0 {
+                    self.recorder.action(&taken, self.config);
+                }
             }
-            self.record(transition);
         }
     }
 
-    fn record(&self, transition: &Transition) {
+    pub fn give(&self, transition: &Transition) {
+        log(transition);
         let breaker = breaker_of(transition);
         let report = &breaker.report;
         let action = breaker.likely_action();
         let fields = what_changes(report);
         let (reason, note) = match transition {
-            Transition::WouldOpen(_) => {
-                let taken = Taken {
-                    object: &report.object,
-                    rule: BREAKER,
-                    action,
-                    mode: Mode::DryRun,
-                    writers: &report.writers,
-                    causes_drift: false,
-                };
-                return self.recorder.action(&taken, self.config);
-            }
+            Transition::WouldOpen(_) => return,
             Transition::Opened(_) => {
                 let what = if action == Action::Absorb.name() {
                     "succeed, and most store nothing"
                 } else {
                     "wait for up to 2 s, and are then stored as sent"
                 };
+                let fields = if report.fields.is_empty() {
+                    "managedFields"
+                } else {
+                    &fields
+                };
+                let scope = if report.is_many() {
+                    format!(", on {}", some_names(report))
+                } else {
+                    String::new()
+                };
                 let note = format!(
-                    "Writes by {} that change only {fields} {what}. Any other change passes at once. {} \
+                    "Writes by {} that change only {fields} {what}{scope}. Any other change passes at once. {} \
                      To keep breakers away, label this object {MODE_LABEL}=off.",
-                    report.writers.join(", "),
-                    report.likely_fix()
+                    report.writer_names().join(", "),
+                    report.fix
                 );
                 (Reason::BreakerOpened, note)
             }
@@ -125,8 +135,9 @@ fn log(transition: &Transition) {
         kind,
         namespace,
         name,
+        objects = breaker.report.object_count,
         fields,
-        writers = breaker.report.writers.join(", "),
+        writers = breaker.report.writer_names().join(", "),
         "{message}"
     );
 }

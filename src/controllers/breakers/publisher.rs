@@ -9,11 +9,12 @@ use super::webhook::BreakerWebhook;
 use crate::config::Config;
 use crate::controllers::heartbeat::PodIdentity;
 use crate::controllers::leadership::Leadership;
-use crate::detect::Loop;
-use crate::guards::breakers::Breaker;
+use crate::guards::breakers::{Breaker, BreakerNews};
 use crate::json::to_json;
-use crate::k8s::{ApiError, BREAKER_LIST, LEASES, Leases, Namespaces, Peers, with_timeout};
+use crate::k8s::{ApiError, BREAKER_LIST, LEASES, Leases, Namespaces, with_timeout};
+use crate::loops::Probe;
 use crate::model::BREAKERS;
+use crate::status::Peers;
 use crate::util::digest;
 
 /// Each write stores the whole list again, so news is gathered for this long. Any faster, and the
@@ -38,18 +39,23 @@ impl BreakerPublisher {
         self.webhook.forget_what_was_applied();
     }
 
-    pub(super) fn loops_of_others(&self) -> Vec<Loop> {
+    pub(super) fn news_of_others(&self) -> Vec<BreakerNews> {
         let peers = self.peers.leases.read();
-        peers.loops_of_others(&self.identity.lease, Instant::now())
+        let others = peers.statuses_of_others(&self.identity.lease, Instant::now());
+        others
+            .iter()
+            .flat_map(|(_, pod)| pod.breaker_news.clone())
+            .collect()
     }
 
     /// Notes on each breaker whether it has a rule. Returns a warning if one that needs a rule has none.
     pub(super) async fn publish(
         &mut self,
         breakers: &mut [Breaker],
+        probes: &[Probe],
         config: &Config,
     ) -> Option<String> {
-        let warning = self.webhook.keep(breakers, config).await;
+        let warning = self.webhook.keep(breakers, probes, config).await;
         let stored = self.peers.leases.read().breakers.clone();
         let pause = if outline_of(breakers) == outline_of(&stored) {
             BETWEEN_REFRESHES
@@ -90,6 +96,7 @@ fn outline_of(breakers: &[Breaker]) -> u64 {
             report.pattern,
             &report.fields,
             &report.writers,
+            (report.members.len(), report.is_cut(), &report.namespaces),
         );
         digest((
             facts,

@@ -1,8 +1,8 @@
-//! The two webhook configurations that send only the looping objects to `/mutate` and `/validate`.
+//! The two webhook configurations that send what breakers and probes need to `/mutate` and `/validate`.
 //!
-//! Each exists only while a breaker needs it. No manifest has them, so a GitOps tool sees no drift.
+//! Each exists only while one of them needs it. No manifest has them, so a GitOps tool sees no drift.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,13 +11,13 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::rules::{Collections, Rules};
 use crate::config::Config;
 use crate::controllers::registration::{Endpoint, registrations_of};
-use crate::guards::breakers::{Breaker, BreakerState, is_never_added};
-use crate::json::to_json;
-use crate::k8s::{ABSENT_LASTS, ApiError, ApiServer, Collection, Discovery, with_timeout};
-use crate::model::{BREAKERS, FIELD_MANAGER, FORMAT, GroupKind, Phase};
-use crate::util::stable_digest;
+use crate::guards::breakers::Breaker;
+use crate::k8s::{ABSENT_LASTS, ApiError, ApiServer, Discovery, with_timeout};
+use crate::loops::Probe;
+use crate::model::{BREAKERS, FIELD_MANAGER, FORMAT, Phase};
 
 /// In case someone has edited or deleted it.
 const REAPPLIED_AFTER: Duration = Duration::from_secs(30);
@@ -40,16 +40,6 @@ struct Try {
     at: Instant,
     error: Option<ApiError>,
 }
-
-/// The looping objects of one resource.
-struct Rule {
-    collection: Arc<Collection>,
-    resources: Vec<String>,
-    /// The position of each one's breaker, by `namespace/name` or by the name alone.
-    objects: BTreeMap<String, usize>,
-}
-
-type Collections = BTreeMap<GroupKind, Option<Arc<Collection>>>;
 
 impl BreakerWebhook {
     pub fn new(
@@ -75,9 +65,10 @@ impl BreakerWebhook {
     pub(super) async fn keep(
         &mut self,
         breakers: &mut [Breaker],
+        probes: &[Probe],
         config: &Config,
     ) -> Option<String> {
-        let collections = self.discover(breakers).await;
+        let collections = self.discover(breakers, probes).await;
         let endpoint = self.endpoint.lock().clone();
         // A new leader may not have read the registration yet.
         if endpoint.is_none() && !breakers.is_empty() && self.last_tries.is_empty() {
@@ -89,7 +80,7 @@ impl BreakerWebhook {
             .iter_mut()
             .for_each(|breaker| breaker.has_rule = false);
         for phase in [Phase::Validate, Phase::Mutate] {
-            let rules = rules_for(phase, breakers, &collections, config);
+            let rules = Rules::of(phase, breakers, probes, &collections, config);
             let wanted =
                 (endpoint.as_ref()).and_then(|endpoint| configuration(phase, &rules, endpoint));
             let has_rules = wanted.is_some();
@@ -97,14 +88,13 @@ impl BreakerWebhook {
                 _ if !has_rules => {}
                 Some(error) => {
                     warning = Some(format!(
-                        "cannot write the {} {BREAKERS}, so some breakers cannot act: {error}. \
+                        "cannot write the {} {BREAKERS}, so some breakers cannot act and some users stay unknown: {error}. \
                          Apply the manifests of this release.",
                         phase.configuration_kind()
                     ));
                 }
                 None => {
-                    let covered = rules.values().flat_map(|rule| rule.objects.values());
-                    for position in covered {
+                    for position in &rules.breakers {
                         breakers.get_mut(*position)?.has_rule = true;
                     }
                 }
@@ -130,16 +120,26 @@ impl BreakerWebhook {
     }
 
     /// Also notes on each breaker what the pods must know of its kind.
-    async fn discover(&self, breakers: &mut [Breaker]) -> Collections {
+    async fn discover(&self, breakers: &mut [Breaker], probes: &[Probe]) -> Collections {
         // A kind that is gone keeps its breakers for a while, and is asked for once a round.
         let mut collections = Collections::new();
-        for breaker in breakers {
-            let kind = breaker.report.object.group_kind();
-            if !collections.contains_key(&kind) {
-                let found = self.discovery.find(&kind.group, &kind.kind, ABSENT_LASTS);
-                collections.insert(kind.clone(), found.await.ok().flatten());
+        let of_breakers = breakers
+            .iter()
+            .map(|breaker| breaker.report.object.group_kind());
+        let kinds: BTreeSet<_> = of_breakers
+            .chain(probes.iter().map(|probe| probe.kind.clone()))
+            .collect();
+        for kind in kinds {
+            if let Ok(Some(found)) = self
+                .discovery
+                .find(&kind.group, &kind.kind, ABSENT_LASTS)
+                .await
+            {
+                collections.insert(kind, found);
             }
-            if let Some(Some(collection)) = collections.get(&kind) {
+        }
+        for breaker in breakers {
+            if let Some(collection) = collections.get(&breaker.report.object.group_kind()) {
                 breaker.has_status_subresource = collection.subresources.contains(&"status");
                 breaker.resource.clone_from(&collection.resource.plural);
             }
@@ -165,80 +165,11 @@ impl BreakerWebhook {
     }
 }
 
-/// By resource.
-fn rules_for(
-    phase: Phase,
-    breakers: &[Breaker],
-    collections: &Collections,
-    config: &Config,
-) -> BTreeMap<String, Rule> {
-    let mut rules = BTreeMap::new();
-    for (position, breaker) in breakers.iter().enumerate() {
-        let object = &breaker.report.object;
-        let Some(Some(collection)) = collections.get(&object.group_kind()) else {
-            continue;
-        };
-        let resources = unregistered_resources(phase, breaker, collection, config);
-        if resources.is_empty() {
-            continue;
-        }
-        let rule = rules.entry(collection.name()).or_insert_with(|| Rule {
-            collection: collection.clone(),
-            resources,
-            objects: BTreeMap::new(),
-        });
-        let name = if collection.is_namespaced {
-            format!("{}/{}", object.namespace, object.name)
-        } else {
-            object.name.clone()
-        };
-        rule.objects.insert(name, position);
-    }
-    rules
-}
-
-/// What the breaker needs to see, and the registration does not send.
-fn unregistered_resources(
-    phase: Phase,
-    breaker: &Breaker,
-    collection: &Collection,
-    config: &Config,
-) -> Vec<String> {
-    let object = &breaker.report.object;
-    if breaker.state == BreakerState::WouldOpen
-        || breaker.only_remembers_heartbeat()
-        || is_never_added(object)
-        || (phase == Phase::Mutate && !breaker.needs_mutate())
-    {
-        return Vec::new();
-    }
-    let is_configured = config.kind(object.group(), &object.kind).is_some();
-    let is_needed = |subresource: &str| match (phase, subresource) {
-        // A write to `scale` cannot be skipped.
-        (Phase::Mutate, "scale") => false,
-        (Phase::Mutate, _) => !is_configured || breaker.is_over_status(),
-        (Phase::Validate, _) => !is_configured,
-    };
-    let plural = &collection.resource.plural;
-    let subresources = collection
-        .subresources
-        .iter()
-        .filter(|name| is_needed(name));
-    let whole = (!is_configured).then(|| plural.clone());
-    (whole.into_iter())
-        .chain(subresources.map(|name| format!("{plural}/{name}")))
-        .collect()
-}
-
 /// `None` if there is nothing to send, or the registration does not have this path.
-fn configuration(
-    phase: Phase,
-    rules: &BTreeMap<String, Rule>,
-    endpoint: &Endpoint,
-) -> Option<Value> {
+fn configuration(phase: Phase, rules: &Rules, endpoint: &Endpoint) -> Option<Value> {
     let client_config = endpoint
         .client_config(phase)
-        .filter(|_| !rules.is_empty())?;
+        .filter(|_| !rules.by_name.is_empty())?;
     let mut shared = json!({
         "clientConfig": client_config,
         "namespaceSelector": endpoint.namespace_selector,
@@ -252,8 +183,8 @@ fn configuration(
             json!({"timeoutSeconds": MUTATE_TIMEOUT_SECONDS, "reinvocationPolicy": "IfNeeded"});
         json_patch::merge(&mut shared, &own);
     }
-    let webhooks = rules.iter().map(|(resource, rule)| {
-        let mut webhook = webhook_for(resource, rule);
+    let webhooks = rules.by_name.iter().map(|(name, rule)| {
+        let mut webhook = rule.to_webhook(name);
         json_patch::merge(&mut webhook, &shared);
         webhook
     });
@@ -268,25 +199,4 @@ fn configuration(
         },
         "webhooks": Vec::from_iter(webhooks),
     }))
-}
-
-fn webhook_for(resource: &str, rule: &Rule) -> Value {
-    let requested = if rule.collection.is_namespaced {
-        "request.namespace + '/' + request.name"
-    } else {
-        "request.name"
-    };
-    // A JSON list of strings is a CEL list of the same strings.
-    let objects = to_json(&Vec::from_iter(rule.objects.keys()));
-    json!({
-        // A resource's own name could be too long for this.
-        "name": format!("{:.8}.breakers.churnguard.dev", stable_digest(resource)),
-        "rules": [{
-            "apiGroups": [rule.collection.resource.group],
-            "apiVersions": ["*"],
-            "operations": ["UPDATE"],
-            "resources": rule.resources,
-        }],
-        "matchConditions": [{"name": "has-a-breaker", "expression": format!("{requested} in {objects}")}],
-    })
 }

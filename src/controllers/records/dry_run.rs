@@ -1,19 +1,21 @@
 //! The dry-run summary of the whole cluster.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::keeper::{Change, PodStatus, Record, STORED_BYTES};
-use crate::config::{BreakerAction, LiveConfig};
-use crate::k8s::{DRY_RUN, Namespaces, StoredRecord};
+use super::keeper::{Change, Record, RecordStore, STORED_BYTES};
+use crate::config::BreakerAction;
+use crate::k8s::{DRY_RUN, Namespaces, Stored, StoredRecord};
 use crate::model::Mode;
-use crate::report::{DryRunLedger, LivePod};
+use crate::status::{DryRunLedger, LivePod, StatusSource};
 use crate::util::{Span, Time, digest};
 
 /// After a crash, the next leader can tell to within this time how long no pod was running.
 const BETWEEN_RENEWALS: Span = Span::secs(10 * 60);
 
 pub struct DryRunRecord {
-    config: LiveConfig,
+    source: StatusSource,
+    store: RecordStore,
     namespaces: Arc<Namespaces>,
     ledger: DryRunLedger,
     last: Outline,
@@ -28,9 +30,10 @@ struct Outline {
 }
 
 impl DryRunRecord {
-    pub fn new(config: LiveConfig, namespaces: Arc<Namespaces>) -> Self {
+    pub fn new(source: StatusSource, store: RecordStore, namespaces: Arc<Namespaces>) -> Self {
         DryRunRecord {
-            config,
+            source,
+            store,
             namespaces,
             ledger: DryRunLedger::default(),
             last: Outline::default(),
@@ -40,7 +43,7 @@ impl DryRunRecord {
 
     /// What is in dry-run mode now.
     fn scopes(&self) -> Vec<String> {
-        let config = self.config.borrow().clone();
+        let config = self.source.config.borrow().clone();
         let mut scopes = Vec::new();
         if config.mode == Mode::DryRun {
             scopes.push("the cluster".to_owned());
@@ -81,17 +84,29 @@ impl DryRunRecord {
 impl Record for DryRunRecord {
     const STORED: StoredRecord = DRY_RUN;
 
-    fn load(&mut self, stored: &str, _now: Time) {
-        self.ledger = DryRunLedger::read(stored);
+    fn load(&mut self, stored: Option<Stored>, _now: Time) {
+        self.ledger = DryRunLedger::read(&stored.map_or(String::new(), |stored| stored.text));
         self.last = Outline::default();
     }
 
-    fn update(&mut self, pods: Vec<PodStatus>, now: Time) -> Change {
-        let live = pods.iter().map(|PodStatus { lease, status }| LivePod {
-            lease,
-            started: status.reviewing.as_ref().map(|reviewing| reviewing.since),
-            entries: &status.dry_run,
-        });
+    fn update(&mut self, now: Time) -> Change {
+        let own_lease = &self.store.identity.lease;
+        let own = self.source.status_without_loops(now);
+        let others = self
+            .store
+            .peers
+            .leases
+            .read()
+            .statuses_of_others(own_lease, Instant::now());
+        let of_others = others.iter().map(|(lease, pod)| (lease, &pod.status));
+        let live = [(own_lease, &own)]
+            .into_iter()
+            .chain(of_others)
+            .map(|(lease, status)| LivePod {
+                lease,
+                started: status.reviewing.as_ref().map(|reviewing| reviewing.since),
+                entries: &status.dry_run,
+            });
         let live: Vec<LivePod> = live.collect();
         self.ledger.update(&live, &self.scopes(), now);
         let outline = self.outline(&live);

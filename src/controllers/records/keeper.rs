@@ -10,8 +10,8 @@ use kube::api::DeleteParams;
 use crate::controllers::heartbeat::PodIdentity;
 use crate::controllers::job::Job;
 use crate::controllers::leadership::Leadership;
-use crate::k8s::{ApiError, LEASES, Leases, Peers, StoredRecord, with_timeout};
-use crate::report::{Status, StatusSource, WEEK};
+use crate::k8s::{ApiError, LEASES, Leases, Stored, StoredRecord, with_timeout};
+use crate::status::{Peers, WEEK};
 use crate::util::{Span, Time, TokenBucket};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -19,6 +19,8 @@ const TICK: Duration = Duration::from_secs(1);
 pub const STORED_BYTES: usize = 128 << 10;
 /// Counts move all the while, and are stored less than once a minute.
 const BETWEEN_REFRESHES: Span = Span::secs(75);
+/// Each write stores the whole record again, so a large one is refreshed less often.
+const REFRESHED_BYTES_PER_SECOND: f64 = 300.0;
 const NEWS_PER_SECOND: f64 = 1.0 / 30.0;
 const NEWS_AT_ONCE: f64 = 8.0;
 
@@ -31,19 +33,13 @@ pub enum Change {
     News,
 }
 
-/// One pod's status. The leader's own comes first.
-pub struct PodStatus {
-    pub lease: String,
-    pub status: Status,
-}
-
 pub trait Record: Send + Sync + 'static {
     const STORED: StoredRecord;
 
-    /// Replaces all that it has. The text is empty if nothing is stored.
-    fn load(&mut self, stored: &str, now: Time);
+    /// Replaces all that it has.
+    fn load(&mut self, stored: Option<Stored>, now: Time);
 
-    fn update(&mut self, pods: Vec<PodStatus>, now: Time) -> Change;
+    fn update(&mut self, now: Time) -> Change;
 
     /// `None` if there is nothing to keep.
     fn to_stored(&self) -> Option<String>;
@@ -63,12 +59,14 @@ struct Term {
     lease: Option<Lease>,
     unsaved: Change,
     last_saved: Time,
+    saved_bytes: usize,
+    /// A later release has written it, so it is left as it is.
+    is_read_only: bool,
     news: TokenBucket,
 }
 
 pub struct RecordKeeper<R> {
     record: R,
-    source: StatusSource,
     /// `None` with no cluster, where the record lasts as long as the process.
     store: Option<RecordStore>,
     term: Option<Term>,
@@ -82,7 +80,7 @@ impl<R: Record> Job for RecordKeeper<R> {
             tokio::time::sleep(TICK).await;
             match self.store.clone() {
                 Some(store) => self.step(&store).await,
-                None => _ = self.update(),
+                None => _ = self.record.update(Time::now()),
             }
         }
     }
@@ -92,17 +90,16 @@ impl<R: Record> Job for RecordKeeper<R> {
             return;
         };
         if self.term.is_some() {
-            self.update();
+            self.record.update(Time::now());
             self.save(&store).await;
         }
     }
 }
 
 impl<R: Record> RecordKeeper<R> {
-    pub fn new(record: R, source: StatusSource, store: Option<RecordStore>) -> Self {
+    pub fn new(record: R, store: Option<RecordStore>) -> Self {
         RecordKeeper {
             record,
-            source,
             store,
             term: None,
         }
@@ -116,7 +113,7 @@ impl<R: Record> RecordKeeper<R> {
             if store.peers.leases.read().has_leader_renewed_since(since)
                 && self.term.take().is_some()
             {
-                self.record.load("", Time::now());
+                self.record.load(None, Time::now());
             }
         } else if self.term.is_none() {
             self.load(store).await;
@@ -124,7 +121,7 @@ impl<R: Record> RecordKeeper<R> {
         if self.term.is_none() {
             return;
         }
-        let change = self.update();
+        let change = self.record.update(Time::now());
         if self
             .term
             .as_mut()
@@ -140,51 +137,33 @@ impl<R: Record> RecordKeeper<R> {
             Err(error) => return store.leases.server.report("get", LEASES, &error),
         };
         let now = Time::now();
-        let stored =
-            (lease.as_ref()).and_then(|lease| lease.annotations().get(R::STORED.annotation));
-        self.record.load(stored.map_or("", String::as_str), now);
+        let stored = lease
+            .as_ref()
+            .map(|lease| R::STORED.read_lease(lease))
+            .transpose();
+        let is_read_only = stored
+            .as_ref()
+            .inspect_err(|cause| tracing::warn!("{cause}"))
+            .is_err();
+        self.record.load(stored.ok().flatten(), now);
         self.term = Some(Term {
             lease,
             unsaved: Change::None,
             last_saved: now,
+            saved_bytes: 0,
+            is_read_only,
             news: TokenBucket::full(now),
         });
     }
 
-    fn update(&mut self) -> Change {
-        let now = Time::now();
-        let own_lease = (self.store.as_ref()).map_or("", |store| &store.identity.lease);
-        let mut pods = vec![PodStatus {
-            lease: own_lease.to_owned(),
-            status: self.source.unmerged_status(now),
-        }];
-        if let Some(store) = &self.store {
-            let others = store
-                .peers
-                .leases
-                .read()
-                .statuses_of_others(own_lease, Instant::now());
-            pods.extend(others.into_iter().filter_map(|(lease, text)| {
-                let status = serde_json::from_str(&text).ok()?;
-                Some(PodStatus { lease, status })
-            }));
-        }
-        self.record.update(pods, now)
-    }
-
     async fn save(&mut self, store: &RecordStore) {
-        let Some(term) = &mut self.term else {
+        let Some(term) = self.term.as_mut().filter(|term| !term.is_read_only) else {
             return;
         };
+        let text = self.record.to_stored();
         term.last_saved = Time::now();
-        match write(
-            store,
-            &R::STORED,
-            term.lease.as_ref(),
-            self.record.to_stored(),
-        )
-        .await
-        {
+        term.saved_bytes = text.as_ref().map_or(0, String::len);
+        match write(store, &R::STORED, term.lease.as_ref(), text).await {
             Ok(lease) => {
                 term.lease = lease;
                 term.unsaved = Change::None;
@@ -201,7 +180,11 @@ impl Term {
         self.unsaved = self.unsaved.max(change);
         match self.unsaved {
             Change::None => false,
-            Change::Counts => now - self.last_saved >= BETWEEN_REFRESHES,
+            Change::Counts => {
+                let by_size =
+                    Span::from_secs_f64(self.saved_bytes as f64 / REFRESHED_BYTES_PER_SECOND);
+                now - self.last_saved >= BETWEEN_REFRESHES.max(by_size)
+            }
             Change::News => self.news.take(NEWS_PER_SECOND, NEWS_AT_ONCE, now).is_ok(),
         }
     }
@@ -242,6 +225,8 @@ mod tests {
             lease: None,
             unsaved: Change::None,
             last_saved: START,
+            saved_bytes: 0,
+            is_read_only: false,
             news: TokenBucket::full(START),
         };
         let is_saved = |second: &u32| {

@@ -2,61 +2,58 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::keeper::{Change, PodStatus, Record, STORED_BYTES};
-use crate::detect::{LoopGroup, group_loops};
-use crate::k8s::{HISTORY, StoredRecord};
-use crate::report::{ClusterStatus, History, WEEK};
+use super::keeper::{Change, Record, STORED_BYTES};
+use crate::k8s::{HISTORY, Stored, StoredRecord};
+use crate::loops::{Loop, State, read_history};
+use crate::status::{StatusSource, WEEK};
 use crate::telemetry::{Events, Reason};
-use crate::util::{Span, Time, TokenBucket};
+use crate::util::{Time, TokenBucket};
 
-/// A loop may drop out of view for a moment, as when a breaker takes over.
-const GRACE: Span = Span::secs(3);
 const LINES_PER_SECOND: f64 = 0.5;
 const LINES_AT_ONCE: f64 = 20.0;
 
 pub struct LoopRecord {
-    history: Arc<Mutex<History>>,
+    source: StatusSource,
+    /// The id of the newest loop that it has seen.
+    newest: u64,
     events: Arc<Events>,
     lines: TokenBucket,
 }
 
 impl LoopRecord {
-    pub fn new(history: Arc<Mutex<History>>, events: Arc<Events>) -> Self {
-        *history.lock() = History::with_grace(GRACE);
+    pub fn new(source: StatusSource, events: Arc<Events>) -> Self {
         LoopRecord {
-            history,
+            source,
+            newest: 0,
             events,
             lines: TokenBucket::full(Time::EPOCH),
         }
     }
 
-    fn announce_end(&self, group: &LoopGroup, now: Time) {
-        let total = group.total();
-        let object = &total.object;
-        let pattern = total.pattern.name();
-        let lasted = (total.last_write - total.since).rounded();
-        let writers = total.writers.join(", ");
+    fn announce_end(&self, found: &Loop, now: Time) {
+        let object = &found.object;
+        let pattern = found.pattern.name();
+        let lasted = (found.last_write - found.since).rounded();
+        let writers = found.writer_names().join(", ");
         tracing::info!(
             pattern,
-            group = total.group,
+            group = object.group(),
             kind = object.kind,
             namespace = object.namespace,
             name = object.name,
-            objects = group.objects,
+            objects = found.object_count,
             writers,
-            since = %total.since,
-            until = %total.last_write,
-            writes = total.writes,
-            actions = total.actions.join(", "),
+            since = %found.since,
+            until = %found.last_write,
+            writes = found.writes,
+            actions = found.actions.join(", "),
             "a loop has ended"
         );
         let note = || {
-            let writes = group.first.writes;
+            let writes = found.writes;
             format!("A {pattern} loop has ended, after {lasted} and {writes} writes by {writers}.")
         };
-        if let Some(subject) = total.event_subject() {
+        if let Some(subject) = found.event_subject() {
             self.events
                 .publish(subject, Reason::LoopEnded, pattern, note, now);
         }
@@ -66,29 +63,40 @@ impl LoopRecord {
 impl Record for LoopRecord {
     const STORED: StoredRecord = HISTORY;
 
-    fn load(&mut self, stored: &str, now: Time) {
-        self.history.lock().load(stored, now);
+    fn load(&mut self, stored: Option<Stored>, now: Time) {
+        let loops = stored.map_or(Vec::new(), |stored| {
+            read_history(stored.format, &stored.text)
+        });
+        self.source.detector.lock().ledger.load_history(loops, now);
+        self.newest = 0;
     }
 
-    fn update(&mut self, pods: Vec<PodStatus>, now: Time) -> Change {
-        let cluster = ClusterStatus::of(pods.into_iter().map(|pod| pod.status).collect());
-        let mut history = self.history.lock();
-        let had_ongoing = history.has_ongoing();
-        let news = history.update(cluster.status.loops, now);
-        let has_expired = history.forget_ended_before(now.before(WEEK));
-        drop(history);
-        for group in group_loops(&news.ended) {
+    fn update(&mut self, now: Time) -> Change {
+        let view = self.source.leader_view.lock().clone();
+        let newest = view
+            .ledger
+            .iter()
+            .filter(|found| found.state != State::Suspected)
+            .map(|found| found.id)
+            .max();
+        let has_new_loop = newest > Some(self.newest);
+        self.newest = self.newest.max(newest.unwrap_or(0));
+        let mut detector = self.source.detector.lock();
+        let ended = detector.ledger.take_newly_ended();
+        let has_expired = detector.ledger.forget_ended_before(now.before(WEEK));
+        drop(detector);
+        for found in &ended {
             if self
                 .lines
                 .take(LINES_PER_SECOND, LINES_AT_ONCE, now)
                 .is_ok()
             {
-                self.announce_end(&group, now);
+                self.announce_end(found, now);
             }
         }
-        if news.has_new_loop || !news.ended.is_empty() {
+        if has_new_loop || !ended.is_empty() {
             Change::News
-        } else if had_ongoing || has_expired {
+        } else if newest.is_some() || has_expired {
             Change::Counts
         } else {
             Change::None
@@ -96,6 +104,10 @@ impl Record for LoopRecord {
     }
 
     fn to_stored(&self) -> Option<String> {
-        self.history.lock().to_stored(STORED_BYTES)
+        self.source
+            .detector
+            .lock()
+            .ledger
+            .stored_history(STORED_BYTES)
     }
 }

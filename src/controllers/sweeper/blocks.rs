@@ -1,7 +1,7 @@
 //! The reasons for which a sweep deletes nothing.
 
+use crate::cluster::{OrphanList, ParentList};
 use crate::config::{OrphanAction, OrphanSettings};
-use crate::k8s::{OrphanList, ParentList};
 
 /// Up to this many orphans are deleted whatever their share.
 const ALWAYS_FEW: usize = 20;
@@ -54,7 +54,7 @@ impl Blocks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::Orphan;
+    use crate::cluster::Orphan;
     use crate::model::ObjectRef;
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::k8s::{MissingParent, Orphan};
+use crate::cluster::{MissingParent, Orphan};
 use crate::model::Mode;
 use crate::util::{Span, Time, digest};
 

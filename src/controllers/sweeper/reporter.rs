@@ -2,12 +2,11 @@
 
 use super::blocks::Blocks;
 use super::grace::{Absences, absence_key};
+use crate::cluster::{Orphan, OrphanList};
 use crate::config::{Config, Kind};
 use crate::guards::ORPHAN;
-use crate::k8s::{Orphan, OrphanList};
 use crate::model::{Mode, ObjectRef, ParentRef};
-use crate::report::Taken;
-use crate::report::{OrphanSince, Recorder};
+use crate::status::{OrphanSince, Recorder, Taken};
 use crate::telemetry::Reason;
 use crate::util::Time;
 
@@ -114,6 +113,7 @@ impl OrphanReporter<'_> {
 
     pub fn deletion(&self, object: &ObjectRef, parent: &ParentRef, since: Time, mode: Mode) {
         let taken = Taken {
+            times: 1,
             object,
             rule: ORPHAN,
             action: "delete",

@@ -9,18 +9,16 @@ use kube::api::{DeleteParams, Preconditions};
 use super::blocks::Blocks;
 use super::grace::{Absence, Absences, absence_key};
 use super::reporter::OrphanReporter;
+use crate::cluster::{MissingParent, OrphanList, ParentList, Parents};
 use crate::config::{Config, Kind, LiveConfig, OrphanAction};
 use crate::controllers::job::Job;
 use crate::controllers::leadership::Leadership;
 use crate::controllers::registration::registrations_of;
 use crate::guards::ORPHAN;
 use crate::guards::{is_marked_to_keep, parent_name};
-use crate::k8s::{
-    ApiError, ApiServer, Collection, Discovery, MissingParent, Namespaces, OrphanList, ParentList,
-    Parents, with_timeout,
-};
+use crate::k8s::{ApiError, ApiServer, Collection, Discovery, Namespaces, with_timeout};
 use crate::model::{GroupKind, INSTALL, Mode, ObjectRef, Phase, Presence};
-use crate::report::Recorder;
+use crate::status::Recorder;
 use crate::util::digest;
 
 const TICK: Duration = Duration::from_millis(250);

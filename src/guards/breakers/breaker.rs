@@ -1,16 +1,20 @@
 //! One breaker, as every pod knows it and as its Lease stores it.
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
-use crate::detect::Loop;
-use crate::model::{Action, Pattern};
+use super::skipper::FASTEST_HEARTBEAT;
+use crate::loops::{Loop, Member, State, Timeline};
+use crate::model::{Action, Evidence, Pattern};
 use crate::util::{Span, Time};
 
 /// A controller's resync would start its storm again if the breaker were gone by then.
 const ARMED_FOR: Span = Span::secs(60 * 60);
 /// One that has not acted within this time, or within five of its loop's gaps, is not going to.
 const TIME_TO_ACT: Span = Span::secs(15);
+/// With more objects it covers their whole kind, in their namespaces.
+const MAX_NAMED_OBJECTS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,7 +43,6 @@ impl BreakerState {
 #[serde(rename_all = "camelCase")]
 pub struct Breaker {
     /// The loop, with the rate that it had before the breaker acted.
-    #[serde(flatten)]
     pub report: Loop,
     pub state: BreakerState,
     /// When it last acted, or else when it was made.
@@ -53,7 +56,6 @@ pub struct Breaker {
     /// The plural, by which a write to `scale` names the object's kind.
     #[serde(default)]
     pub resource: String,
-    /// Format 1 began without it. Such a breaker gets one when its loop is next seen.
     #[serde(default, skip_serializing_if = "Plan::is_empty")]
     pub plan: Plan,
     /// The loop has turned out to be a heartbeat, and is left alone until then.
@@ -62,8 +64,95 @@ pub struct Breaker {
 }
 
 impl Breaker {
+    pub fn new(found: Loop, plan: Plan, state: BreakerState, now: Time) -> Self {
+        let mut breaker = Breaker {
+            report: Loop {
+                state: State::Active,
+                actions: Vec::new(),
+                note: None,
+                was_slowed: false,
+                stored_per_minute: None,
+                timeline: Timeline::default(),
+                ..found
+            },
+            state,
+            last_active: now,
+            has_rule: false,
+            has_status_subresource: false,
+            resource: String::new(),
+            plan,
+            heartbeat_until: None,
+        };
+        breaker.keep_only_names();
+        breaker
+    }
+
+    fn keep_only_names(&mut self) {
+        self.report.cut_to(MAX_NAMED_OBJECTS);
+        self.report
+            .members
+            .iter_mut()
+            .for_each(|member| member.writes = 0);
+    }
+
+    /// Whether the loop is the one that it was made for.
+    pub fn is_for(&self, found: &Loop) -> bool {
+        let report = &self.report;
+        if !report.is_many() && !found.is_many() {
+            return report.object.is(&found.object);
+        }
+        let mut writers = found.writers.iter();
+        report.is_of_kind(&found.object)
+            && report.shares_a_field(&found.fields)
+            && writers.any(|writer| {
+                report
+                    .writers
+                    .iter()
+                    .any(|known| known.manager == writer.manager)
+            })
+            && (report.is_many() || found.lists(&report.object))
+    }
+
+    /// From now on it covers the loop's objects too.
+    pub(super) fn cover(&mut self, found: &Loop) {
+        let report = &mut self.report;
+        if found.members.len() > MAX_NAMED_OBJECTS && report.is_cut() {
+            let namespaces = found.members.iter().map(|member| &member.namespace);
+            if !report.namespaces.is_empty() {
+                report.namespaces.extend(namespaces.cloned());
+            }
+            report.object_count = report.object_count.max(found.object_count);
+            return;
+        }
+        let known: HashSet<(&str, &str)> = report
+            .members
+            .iter()
+            .map(|one| (&*one.namespace, &*one.name))
+            .collect();
+        let more =
+            (found.members.iter()).filter(|one| !known.contains(&(&*one.namespace, &*one.name)));
+        let more: Vec<Member> = more.cloned().collect();
+        report.members.extend(more);
+        let was_too_many = report.object_count > MAX_NAMED_OBJECTS;
+        if !was_too_many {
+            report.object_count = found.object_count;
+        }
+        report.object_count = report.object_count.max(report.members.len());
+        self.keep_only_names();
+    }
+
+    pub fn covers(&self, namespace: &str, name: &str) -> bool {
+        let mut members = self.report.members.iter();
+        self.report.may_have_more_in(namespace) || members.any(|member| member.is(namespace, name))
+    }
+
     pub fn closes(&self) -> Time {
         self.last_active + ARMED_FOR
+    }
+
+    /// Its loop has been quiet for a while. The other pods hear of its activity only once a minute.
+    pub(super) fn is_only_armed(&self, now: Time) -> bool {
+        now - self.last_active > Span::secs(90)
     }
 
     /// What people are shown of these: no plans, and no breaker that can never act.
@@ -92,25 +181,25 @@ impl Breaker {
     pub(super) fn is_heartbeat(&self, found: &Loop) -> bool {
         self.heartbeat_until.is_some()
             && found.pattern == Pattern::HotWriter
-            && !found.is_storm()
-            && found.fields.iter().all(|field| {
-                self.report.fields.contains(field) && !field.ends_with("lastTransitionTime")
-            })
+            && found.object_gap() > FASTEST_HEARTBEAT
+            && found.evidence != Some(Evidence::TransitionTime)
+            && found
+                .fields
+                .iter()
+                .all(|field| self.report.field_at(field.path.steps()).is_some())
     }
 
     /// Whether `/mutate` may skip a write of its loop, or restore a key that it strips. Each call costs
     /// the API server about half a write, so a loop that is only paced makes none.
     pub fn needs_mutate(&self) -> bool {
-        let mut fields = self.report.fields.iter();
         self.plan.pacing.is_none()
             || self.plan.skipping.is_some()
-            || fields.any(|field| {
-                field.starts_with("metadata.annotations") || field.starts_with("metadata.labels")
-            })
+            || self.report.has_field_under(&["metadata", "annotations"])
+            || self.report.has_field_under(&["metadata", "labels"])
     }
 
-    pub fn is_over_status(&self) -> bool {
-        self.report.fields.iter().any(|field| is_status(field))
+    pub fn needs_validate(&self) -> bool {
+        self.plan.pacing.is_some()
     }
 
     /// What the plan suggests. Each write is judged by what it changes.
@@ -125,8 +214,4 @@ impl Breaker {
             Action::Slow(Span::ZERO).name()
         }
     }
-}
-
-pub fn is_status(field: &str) -> bool {
-    matches!(field.split_once(['.', '[']), Some(("status", _)))
 }

@@ -7,18 +7,16 @@ use parking_lot::Mutex;
 use super::breaker::{Breaker, BreakerState};
 use super::notes::{MAY_BE_WORK, PERSON_TAKES_PART, only_reported};
 use super::pacer::{Pass, Standing};
+use super::plan::Skipping;
 use super::sightings::Sighting;
-use super::step::{Step, Update};
-use super::table::{BreakerTable, Entry, Seen};
+use super::step::Step;
+use super::table::{BreakerTable, Entry, Learned, Seen};
 use crate::config::{BreakerAction, Config, Glob, LoopFacts};
-use crate::detect::{Writer, WriterKind};
 use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
 use crate::json::{Change, Edit, Path};
-use crate::model::{
-    Action, Finding, MODE_LABEL, Rule, UNKNOWN_WRITER, Write, managed_fields, reported_writer,
-    short_writer, writer_name, writer_parts,
-};
+use crate::loops::{Changes, Update, Writer, WriterId, WriterKind};
+use crate::model::{Action, Finding, MODE_LABEL, OnLoop, Rule, Write, managed_fields, writer_name};
 use crate::util::{Span, Time, digest, list};
 
 pub const BREAKER: Rule = Rule::new(
@@ -65,55 +63,73 @@ impl Guard for BreakerGuard {
         true
     }
 
+    fn asks_for(&self, write: &Write) -> bool {
+        !self.table.entries_for(write).is_empty()
+    }
+
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
-        let Some(Entry { breaker, seen }) = self.table.entry_for(write) else {
-            return Outcome::default();
-        };
+        let mut entries = self.table.entries_for(write).into_iter();
+        entries
+            .find_map(|entry| self.judge_under(&entry, write, context))
+            .unwrap_or_default()
+    }
+}
+
+impl BreakerGuard {
+    /// `None` if this breaker passes the write.
+    fn judge_under(&self, entry: &Entry, write: &Write, context: &Context) -> Option<Outcome> {
+        let breaker = &*entry.breaker;
+        let (object, seen) = self.table.seen_of(breaker, write, context.now);
         let seen = &mut *seen.lock();
         if write.subresource != "scale" && may_be_stored(write) {
             seen.is_opted_out = write.new.is_opted_out();
         }
-        if let Some(reason) = why_not_judged(write, &breaker, seen, context) {
+        if let Some(reason) = why_not_judged(write, breaker, seen, context) {
             tracing::debug!("the breaker passes the write: {reason}");
-            return Outcome::default();
+            return None;
         }
         let update = Update {
             object: write.id(),
             old: &write.old,
             new: &write.new,
             subresource: &write.subresource,
-            is_stored: &|part| is_stored(part, write, &breaker),
+            is_stored: &|part| is_stored(part, write, breaker),
             time: context.now,
         };
-        let changes = update.changes();
-        if is_ignored(&changes, &breaker, context.config) {
+        let differences = update.differences();
+        let changes = update.classify(&differences, context.config);
+        if is_ignored(&changes, write, breaker, context.config) {
             tracing::debug!(
                 "the breaker passes the write: it changes no field that is not ignored"
             );
-            return Outcome::default();
+            return None;
         }
-        let manager = manager_of(write, &changes);
-        let writer = Writer::new(&write.user, &manager, context.config).in_pod(&write.pod);
-        let Some(step) = update.step(&changes, writer, context.config) else {
+        let manager = manager_of(write, &differences);
+        let writer = WriterId::new(&write.user, &manager, context.config).in_pod(&write.pod);
+        let Some(step) = Step::of(&changes, writer, context.now) else {
             tracing::debug!("the breaker passes the write: it changes nothing, or much");
-            return Outcome::default();
+            return None;
         };
         let call = Call {
             guard: self,
             write,
             context,
-            breaker: &breaker,
+            breaker,
+            object,
             manager: &manager,
             step: &step,
         };
+        let learned = &mut *entry.learned.lock();
         let action = match context.stage {
-            Stage::Mutate => call.skip(seen),
-            Stage::Simulate => call.skip(seen).or_else(|| call.pace(seen)),
+            Stage::Mutate => call.skip(seen, learned),
+            Stage::Simulate => call
+                .skip(seen, learned)
+                .or_else(|| call.pace(seen, learned)),
             // Stale writes never come here, and it is not called twice.
-            Stage::Validate => call.pace(seen),
+            Stage::Validate => call.pace(seen, learned),
             Stage::Preview => None,
         };
-        action.map_or_else(Outcome::default, |action| call.outcome(action, &changes))
+        Some(call.outcome(action?, &changes))
     }
 }
 
@@ -122,14 +138,24 @@ fn may_be_stored(write: &Write) -> bool {
 }
 
 /// The leader has only the digest of a key that `loops.ignore` spells out, so it keeps the breaker.
-fn is_ignored(changes: &[Change], breaker: &Breaker, config: &Config) -> bool {
-    changes.iter().all(|change| {
+/// And a breaker may cover an object that is ignored by its name.
+fn is_ignored(changes: &Changes, write: &Write, breaker: &Breaker, config: &Config) -> bool {
+    let ignores = |fields: Vec<String>| {
         let facts = LoopFacts {
-            fields: &[format!("{:#}", change.path)],
+            namespace: &write.namespace,
+            name: &write.name,
+            fields,
             ..breaker.report.facts()
         };
         config.loops.ignore.iter().any(|rule| rule.matches(&facts))
-    })
+    };
+    match changes.fields.as_slice() {
+        _ if config.loops.ignore.is_empty() => false,
+        [] => ignores(Vec::new()),
+        fields => fields
+            .iter()
+            .all(|change| ignores(vec![format!("{:#}", change.path)])),
+    }
 }
 
 fn why_not_judged(
@@ -143,7 +169,7 @@ fn why_not_judged(
         Some("another call decides")
     } else if context.config.breaker_action(object.group(), &object.kind) == BreakerAction::Report {
         Some("its action is report")
-    } else if !may_be_stored(write) {
+    } else if !may_be_stored(write) || write.changes_nothing() {
         Some("it will not be stored")
     } else if seen.is_opted_out || write.old.is_opted_out() {
         Some("the object is labelled off")
@@ -175,38 +201,66 @@ struct Call<'a> {
     write: &'a Write<'a>,
     context: &'a Context<'a>,
     breaker: &'a Breaker,
+    /// Stands for the write's object.
+    object: u64,
     manager: &'a str,
     step: &'a Step,
 }
 
 impl Call<'_> {
-    fn skip(&self, seen: &mut Seen) -> Option<Action> {
+    fn skip(&self, seen: &mut Seen, learned: &mut Learned) -> Option<Action> {
         let plan = self.breaker.plan.skipping.as_ref()?;
-        if !plan.covers(self.step) {
-            tracing::debug!("the breaker does not skip the write: it is not only the loop's noise");
-            return None;
-        }
-        let settings = &self.context.config.loops;
-        let decision = match self.standing() {
-            Standing::Controller => seen
-                .skipper
-                .judge(self.step, self.sighting(), plan, settings),
-            _ => Err("its writer is never slowed"),
+        let decision = if !plan.covers(self.step) {
+            Err("it is not only the loop's noise")
+        } else if self.standing() != Standing::Controller {
+            Err("its writer is never slowed")
+        } else {
+            self.judge_noise(plan, seen, learned)
         };
         if let Err(reason) = decision {
             tracing::debug!("the breaker does not skip the write: {reason}");
         }
-        self.count(seen, decision.ok().map(|()| Action::Absorb))
+        decision.ok().map(|()| Action::Absorb)
     }
 
-    fn pace(&self, seen: &mut Seen) -> Option<Action> {
+    fn judge_noise(
+        &self,
+        plan: &Skipping,
+        seen: &mut Seen,
+        learned: &mut Learned,
+    ) -> Result<(), &'static str> {
+        let Context { config, now, .. } = *self.context;
+        let sighting = self.sighting();
+        if !self.breaker.report.is_many() {
+            let decision = seen
+                .skipper
+                .judge(self.step, sighting, plan, false, &config.loops);
+            if seen.skipper.has_found_heartbeat(now) {
+                learned.found_heartbeat = now;
+            }
+            return decision;
+        }
+        let trial = &mut learned.trial;
+        let is_known_writer =
+            trial.knows_writer(sighting, plan, &config.loops) && !self.breaker.is_only_armed(now);
+        if !trial.allows(self.object, plan, now) {
+            if trial.has_found_heartbeat() {
+                learned.found_heartbeat = now;
+            }
+            seen.skipper.note_write(now);
+            return Err("it is tried on a few other objects first");
+        }
+        seen.skipper
+            .judge(self.step, sighting, plan, is_known_writer, &config.loops)?;
+        trial.note_skipped(self.object, now);
+        Ok(())
+    }
+
+    fn pace(&self, seen: &mut Seen, learned: &mut Learned) -> Option<Action> {
         let Call { step, context, .. } = *self;
         let plan = self.breaker.plan.pacing.as_ref()?;
-        let Some(lead) = plan.lead_of(step) else {
+        let Some(lead) = seen.pacer.lead_of(step, plan) else {
             tracing::debug!("the breaker does not pace the write: it is no step of the loop");
-            if plan.is_left_by(step) {
-                seen.pacer.start_over();
-            }
             return None;
         };
         let sighting = self.sighting();
@@ -214,20 +268,18 @@ impl Call<'_> {
             Ok(wait) if self.only_reports() => Some(Action::Slow(wait)),
             Ok(wait) if self.guard.take_seat(wait, context.now) => {
                 seen.pacer.wait(step, lead, wait);
-                self.count(seen, Some(Action::Slow(wait)))
+                Some(Action::Slow(wait))
             }
             Ok(_) => {
                 tracing::debug!("the breaker does not pace the write: too many wait already");
-                self.count(seen, None)
+                None
             }
-            // Its first attempt was counted.
-            Err(Pass::Retry) => None,
             Err(pass) => {
                 tracing::debug!(reason = ?pass, "the breaker does not pace the write");
                 if let Some(note) = self.note_on(pass) {
-                    seen.acts.set_note(note, context.now);
+                    learned.note = Some((note, context.now));
                 }
-                self.count(seen, None)
+                None
             }
         }
     }
@@ -238,29 +290,19 @@ impl Call<'_> {
             Pass::MayBeWork => Some(only_reported(MAY_BE_WORK)),
             Pass::NeverSlowed => Some(format!(
                 "{} is never slowed, so its value stands for more of the time while the other side waits.",
-                short_writer(&self.writer_name())
+                self.writer().short_name()
             )),
             _ => None,
         }
     }
 
-    fn count(&self, seen: &mut Seen, action: Option<Action>) -> Option<Action> {
-        let Context { config, now, .. } = *self.context;
-        let writer = self.writer_name();
-        match action {
-            _ if self.only_reports() => {}
-            Some(action) => seen.acts.count_action(&writer, action, &config.loops, now),
-            None => seen.acts.count_write(&writer, true, now),
-        }
-        action
-    }
-
+    /// A breaker on many objects may have some in a namespace that is in dry-run mode.
     fn only_reports(&self) -> bool {
-        self.breaker.state == BreakerState::WouldOpen
+        self.breaker.state == BreakerState::WouldOpen || self.context.stage == Stage::Simulate
     }
 
-    fn writer_name(&self) -> String {
-        reported_writer(&self.write.user, self.manager)
+    fn writer(&self) -> Writer {
+        Writer::new(&self.write.user, self.manager)
     }
 
     fn sighting(&self) -> Sighting {
@@ -292,49 +334,65 @@ impl Call<'_> {
         }
     }
 
-    fn outcome(&self, action: Action, changes: &[Change]) -> Outcome {
-        let Some(first) = changes.first() else {
-            return Outcome::default();
+    fn outcome(&self, action: Action, changes: &Changes) -> Outcome {
+        let paths = changes.fields.iter().map(|change| &change.path);
+        let field = paths
+            .clone()
+            .next()
+            .map_or(Path::of(&["metadata", "managedFields"]), |path| {
+                Path::owned(&**path)
+            });
+        let names = if changes.is_nothing {
+            field.to_string()
+        } else {
+            list(paths, 3)
         };
         let who = writer_name(&self.write.user, self.manager);
-        let names = list(changes.iter().map(|change| &change.path), 3);
         let problem = format!("{who} keeps changing {names} in a loop{}", self.rivals());
         let advice = format!(
             "A breaker is slowing the loop, and any other change passes at once. To keep breakers \
              away, label the object {MODE_LABEL}=off. {}",
-            self.breaker.report.likely_fix()
+            self.breaker.report.fix
         );
-        let mut finding = Finding::new(BREAKER, action, Path::owned(&*first.path), problem, advice);
-        finding.is_logged = false;
-        Outcome {
-            findings: vec![finding],
-            edits: match action {
-                Action::Absorb => keep_stored(self.write, changes),
-                _ => Vec::new(),
-            },
+        let mut outcome = Outcome::default();
+        outcome.findings.push(Finding {
+            is_logged: false,
+            is_counted: self.breaker.state != BreakerState::WouldOpen,
+            on_loop: Some(OnLoop::ByBreaker(Box::new(
+                self.breaker.report.object.clone(),
+            ))),
+            ..Finding::new(BREAKER, action, field, problem, advice)
+        });
+        if action == Action::Absorb {
+            outcome.edits = keep_stored(self.write, changes);
+            // It has all of its `metadata` back.
+            outcome.owners = Some(Vec::new());
         }
+        outcome
     }
 
     fn rivals(&self) -> String {
-        let own = writer_name(&self.write.user, self.manager);
-        let mut rivals = self.breaker.report.writers.clone();
-        rivals.retain(|name| {
-            let is_only_a_part = writer_parts(&own).contains(&name.as_str());
-            *name != own && name != UNKNOWN_WRITER && !is_only_a_part
-        });
-        if rivals.is_empty() {
-            String::new()
-        } else {
-            format!(" with {}", list(rivals, 3))
+        let own = self.writer();
+        let mut rivals = self
+            .breaker
+            .report
+            .writers
+            .iter()
+            .filter(|writer| !writer.may_be(&own))
+            .peekable();
+        match rivals.peek() {
+            Some(_) => format!(" with {}", list(rivals, 3)),
+            None => String::new(),
         }
     }
 }
 
 /// The write is only noise, so each part that it changes can stay whole as it is stored.
-fn keep_stored(write: &Write, changes: &[Change]) -> Vec<Edit> {
+fn keep_stored(write: &Write, changes: &Changes) -> Vec<Edit> {
     let mut parts = vec![Path::of(&["metadata"])];
     parts.extend(
         changes
+            .fields
             .iter()
             .map(|change| Path::owned(change.path.first())),
     );

@@ -1,13 +1,13 @@
 //! Which loops and objects may have a breaker.
 
-use super::breaker::is_status;
 use super::breaker_guard::BREAKER;
-use super::notes::PERSON_TAKES_PART;
+use super::notes::{MAY_BE_WORK, PERSON_TAKES_PART};
 use super::plan::{Pacing, Plan, Skipping, is_only_order, measured_time};
+use super::step::Step;
 use super::stored_steps::StoredSteps;
 use crate::config::{BreakerAction, Config, Glob};
-use crate::detect::{Loop, Source};
-use crate::model::{Evidence, Mode, ObjectRef, Pattern, UNKNOWN_WRITER, writer_parts};
+use crate::loops::{Label, Loop, Member, Source, Writer, WriterKind};
+use crate::model::{Evidence, Mode, ObjectRef, Pattern};
 use crate::util::Time;
 
 /// Fewer of a loop's steps may only have fallen into it.
@@ -25,10 +25,9 @@ const NEVER_ADDED: [(&str, &str); 8] = [
     ("certificates.k8s.io", "CertificateSigningRequest"),
 ];
 
-/// Whether the breakers' own webhook must leave the object's kind alone.
-pub fn is_never_added(object: &ObjectRef) -> bool {
-    let group = object.group();
-    group == "admissionregistration.k8s.io" || NEVER_ADDED.contains(&(group, &object.kind))
+/// Whether the breakers' own webhook must leave this kind alone.
+pub fn is_never_added(group: &str, kind: &str) -> bool {
+    group == "admissionregistration.k8s.io" || NEVER_ADDED.contains(&(group, kind))
 }
 
 pub struct Eligibility<'a> {
@@ -44,23 +43,36 @@ pub struct Eligibility<'a> {
 
 impl Eligibility<'_> {
     /// Whether a breaker on this loop acts, or only reports. The error is why it can have none.
+    /// Each pod minds the mode of each write's own namespace.
     pub fn mode_for(&self, found: &Loop) -> Result<Mode, &'static str> {
+        let mut ignored = self.config.loops.ignore.iter();
+        if ignored.any(|rule| rule.matches(&found.facts())) {
+            return Err("the loop is ignored");
+        }
+        let mut best = Err("it has no objects");
+        for member in &found.members {
+            match self.mode_of(member, &found.object) {
+                Ok(Mode::Enforce) => return Ok(Mode::Enforce),
+                mode => best = best.or(mode),
+            }
+        }
+        best
+    }
+
+    /// `object` stands for the kind.
+    fn mode_of(&self, member: &Member, object: &ObjectRef) -> Result<Mode, &'static str> {
         let config = self.config;
-        let object = &found.object;
         let namespace = match (object.group(), object.kind.as_str()) {
-            ("", "Namespace") => &object.name,
-            _ => &object.namespace,
+            ("", "Namespace") => &member.name,
+            _ => &member.namespace,
         };
         let mode = (self.namespace_label)(namespace).unwrap_or(config.mode);
-        let mut ignored = config.loops.ignore.iter();
         if !self.is_registered {
             Err("churnguard's registration is gone")
         } else if mode == Mode::Off || config.exempts_namespace(namespace) {
             Err("its namespace is exempt or labelled off")
-        } else if found.is_opted_out {
+        } else if member.is_opted_out {
             Err("the object is labelled off")
-        } else if ignored.any(|rule| rule.matches(&found.facts())) {
-            Err("the loop is ignored")
         } else if !self.can_reach(object) {
             Err("its kind is not sent to churnguard")
         } else if config.breaker_action(object.group(), &object.kind) == BreakerAction::Report {
@@ -73,7 +85,7 @@ impl Eligibility<'_> {
     fn can_reach(&self, object: &ObjectRef) -> bool {
         match self.config.kind(object.group(), &object.kind) {
             Some(kind) => kind.can_reach_a_webhook() && !kind.is_observed_only(),
-            None => self.can_add_rules && !is_never_added(object),
+            None => self.can_add_rules && !is_never_added(object.group(), &object.kind),
         }
     }
 
@@ -89,46 +101,70 @@ impl Eligibility<'_> {
         if self.is_for_rollouts_guard(found) {
             return Err("changes of a pod template are left to the rollouts guard");
         }
-        if !found.writers.iter().any(|name| self.may_be_slowed(name)) {
+        if !found
+            .writers
+            .iter()
+            .any(|writer| self.may_be_slowed(writer))
+        {
             return Err("its writers are never slowed");
         }
-        let mut steps = stored.of_loop(found);
+        let mut by_object = stored.of_loop(found);
         if found.source != Source::Watch {
             // The limit on template changes lets too few orders through for a watch to call them a loop.
-            steps.retain(|step| is_only_order(step));
+            by_object = keeping(&by_object, is_only_order);
         }
-        if steps.is_empty() {
+        if by_object.is_empty() {
             return Err("no watch has seen its writes");
         }
-        let by_people = steps.iter().filter(|step| step.writer.is_person());
+        let by_people = by_object
+            .iter()
+            .flatten()
+            .filter(|step| step.writer.is_person());
         if found.pattern == Pattern::Fight && by_people.count() >= STEPS_OF_A_PARTY {
             return Err(PERSON_TAKES_PART);
         }
 
         let can_skip = self.can_skip(found);
-        let (noise, mut others): (Vec<_>, Vec<_>) =
-            (steps.into_iter()).partition(|step| can_skip && step.noise.is_some());
-        others.retain(|step| step.time > paced_until);
+        let noise = keeping(&by_object, |step| can_skip && step.noise.is_some());
+        let others = keeping(&by_object, |step| {
+            !(can_skip && step.noise.is_some()) && step.time > paced_until
+        });
         // A loop's rate is that of a minute, and lags when a slow one turns into a storm.
         let is_storm = found.source == Source::Watch
-            && (found.is_storm() || measured_time(&others) >= self.config.loops.min_duration);
-        let plan = Plan {
+            && (found.is_storm()
+                || others
+                    .iter()
+                    .any(|steps| measured_time(steps) >= self.config.loops.min_duration));
+        let mut plan = Plan {
             skipping: Skipping::of(&noise),
-            pacing: Pacing::of(&others, found.pattern == Pattern::Fight).filter(|_| is_storm),
+            pacing: Pacing::of(&others, found.pattern == Pattern::Fight, found.object_count)
+                .filter(|_| is_storm),
         };
-        if plan.is_empty() {
-            return Err("it stores fewer than two versions a second");
+        if let Some(skipping) = plan
+            .skipping
+            .as_mut()
+            .filter(|_| found.is_many() && !found.was_slowed)
+        {
+            skipping.gap = found.object_gap();
         }
-        Ok(plan)
+        match (plan.is_empty(), found.is_storm()) {
+            (false, _) => Ok(plan),
+            (true, false) => Err("it stores fewer than two versions a second"),
+            (true, true) if found.fields.iter().all(|field| field.label == Label::Noise) => Err(
+                "each timestamp is over 5 s old when it is renewed, and someone may depend on it",
+            ),
+            (true, true) => Err(MAY_BE_WORK),
+        }
     }
 
     /// Whether the loop's writes can be brought to `/mutate`.
     fn can_skip(&self, found: &Loop) -> bool {
         let object = &found.object;
         let is_registered = self.config.kind(object.group(), &object.kind).is_some()
-            && !found.fields.iter().any(|field| is_status(field));
+            && !found.has_field_under(&["status"]);
         !self.is_validating_only
-            && (is_registered || (self.can_add_rules && !is_never_added(object)))
+            && (is_registered
+                || (self.can_add_rules && !is_never_added(object.group(), &object.kind)))
     }
 
     fn is_for_rollouts_guard(&self, found: &Loop) -> bool {
@@ -136,20 +172,27 @@ impl Eligibility<'_> {
         let Some(template) = kind.and_then(|kind| kind.template()) else {
             return false;
         };
-        let template = template.to_string();
         let mut fields = found.fields.iter();
-        found.evidence != Some(Evidence::Order) && fields.all(|field| field.starts_with(&template))
+        found.evidence != Some(Evidence::Order)
+            && !found.fields.is_empty()
+            && fields.all(|field| field.path.steps().starts_with(template))
     }
 
     /// As far as a name tells. The guard decides for each write.
-    fn may_be_slowed(&self, writer: &str) -> bool {
+    fn may_be_slowed(&self, writer: &Writer) -> bool {
         let config = self.config;
-        let [user, manager] = writer_parts(writer);
-        let is_spared = Glob::any(&config.field_managers.people, manager)
-            || Glob::any(&config.field_managers.terraform, manager)
-            || Glob::any(&config.breakers.never_slow, user)
-            || Glob::any(&config.exempt.users, user)
-            || config.is_control_plane(user, manager);
-        writer == UNKNOWN_WRITER || !is_spared
+        let is_spared_user = !writer.user.is_empty()
+            && (Glob::any(&config.breakers.never_slow, &writer.user)
+                || Glob::any(&config.exempt.users, &writer.user));
+        !is_spared_user
+            && WriterKind::of(&writer.user, &writer.manager, config) == WriterKind::Controller
     }
+}
+
+/// Objects that have no such step are left out.
+fn keeping<'a>(by_object: &[Vec<&'a Step>], is_kept: impl Fn(&Step) -> bool) -> Vec<Vec<&'a Step>> {
+    let kept = by_object
+        .iter()
+        .map(|steps| Vec::from_iter(steps.iter().copied().filter(|step| is_kept(step))));
+    kept.filter(|steps| !steps.is_empty()).collect()
 }

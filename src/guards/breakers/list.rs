@@ -4,20 +4,21 @@ use foldhash::{HashMap, HashSet};
 
 use super::breaker::{Breaker, BreakerState};
 use super::eligibility::Eligibility;
-use super::notes::Notes;
+use super::notes::{BreakerNews, only_reported};
 use super::plan::{Pacing, Skipping};
 use super::proposals::{Proposal, Proposer};
+use super::skipper::{FASTEST_HEARTBEAT, HEARTBEAT_LEFT_FOR};
 use super::stored_steps::StoredSteps;
-use crate::detect::{Loop, Timeline};
 use crate::json::to_json;
-use crate::model::{Action, Mode, Pattern, writer_parts};
+use crate::loops::{Loop, Remark, State};
+use crate::model::{Action, Mode};
 use crate::util::{Span, Time};
 
 pub const MAX_BREAKERS: usize = 200;
 /// They share one annotation, which holds 256 KiB.
-const MAX_BYTES: usize = 200 << 10;
+const MAX_BYTES: usize = 240 << 10;
+const MAX_WRITERS: usize = 8;
 const SHORTEST_IDLE: Span = Span::secs(30);
-const HEARTBEAT_LEFT_FOR: Span = Span::secs(24 * 60 * 60);
 /// Each new plan is a write of the Lease.
 const BETWEEN_PLANS: Span = Span::secs(10);
 const RUNS_ON_A_TIMER: &str = "its writer runs on a timer, and is not woken by its own writes";
@@ -33,8 +34,8 @@ pub enum Transition {
 #[derive(Default)]
 pub struct BreakerList {
     pub breakers: Vec<Breaker>,
-    /// Of the last update.
-    pub notes: Notes,
+    /// Of the last update, by the loops' ids.
+    pub remarks: HashMap<u64, Remark>,
     proposer: Proposer,
     /// When each breaker's pacing was last replaced.
     replanned: HashMap<u64, Time>,
@@ -48,37 +49,50 @@ impl BreakerList {
         }
     }
 
-    /// `loops` are all that are under way in the cluster.
+    /// `loops` are all that are under way in the cluster, and `news` are every pod's.
     pub fn update(
         &mut self,
         loops: &[Loop],
+        news: &[BreakerNews],
         stored: &StoredSteps,
         rules: &Eligibility,
         now: Time,
     ) -> Vec<Transition> {
-        let loops: Vec<&Loop> = (loops.iter())
-            .filter(|found| matches!(found.pattern, Pattern::Fight | Pattern::HotWriter))
+        let over_fields: Vec<&Loop> = loops
+            .iter()
+            .filter(|found| found.is_over_fields())
             .collect();
-        self.notes = Notes::default();
-        let mut proposals =
-            self.proposer
-                .propose(&loops, stored, &self.breakers, rules, &mut self.notes, now);
-        let mut by_object: HashMap<u64, Vec<&Loop>> = HashMap::default();
-        for found in &loops {
-            by_object.entry(found.object.key()).or_default().push(found);
-        }
+        let mut reasons = HashMap::default();
+        let mut proposals = (self.proposer).propose(
+            &over_fields,
+            stored,
+            &self.breakers,
+            rules,
+            &mut reasons,
+            now,
+        );
+        self.make_one_of_each_group(&over_fields);
 
         let mut transitions = Vec::new();
         self.replanned.retain(|_, at| now - *at < BETWEEN_PLANS);
         self.breakers.retain_mut(|breaker| {
             let key = breaker.report.object.key();
-            let its_loops = by_object.remove(&key).unwrap_or_default();
+            let its_loops: Vec<&Loop> = over_fields
+                .iter()
+                .copied()
+                .filter(|found| breaker.is_for(found))
+                .collect();
+            let is_heartbeat = news
+                .iter()
+                .any(|news| news.is_heartbeat && news.object.is(&breaker.report.object));
             for found in &its_loops {
-                transitions.extend(follow(breaker, found, now));
+                transitions.extend(follow(breaker, found, is_heartbeat, now));
             }
-            let proposal = proposals.swap_remove(&key);
-            let is_called_for = proposal.is_some();
-            if let Some(proposal) = proposal {
+            let its_proposals: Vec<Proposal> = proposals
+                .extract_if(.., |proposal| breaker.is_for(proposal.found))
+                .collect();
+            let is_called_for = !its_proposals.is_empty();
+            for proposal in its_proposals {
                 let may_replan = !self.replanned.contains_key(&key) && !is_pacing(&its_loops);
                 if adopt(breaker, proposal, may_replan, now) {
                     self.replanned.insert(key, now);
@@ -86,15 +100,43 @@ impl BreakerList {
             }
             review(breaker, is_called_for, rules, now, &mut transitions)
         });
-        if !loops.is_empty() {
-            proposals.sort_by_cached_key(|_, proposal| {
-                (!proposal.plan.is_urgent(), proposal.found.since)
-            });
-            self.add(proposals.into_values(), rules, now, &mut transitions);
+        if !over_fields.is_empty() {
+            proposals
+                .sort_by_cached_key(|proposal| (!proposal.plan.is_urgent(), proposal.found.since));
+            self.add(proposals.into_iter(), rules, now, &mut transitions);
         }
         self.count_paced_objects(rules, now);
-        self.note_idle_breakers(&loops, now);
+        let remarks = loops.iter().map(|found| {
+            (
+                found.id,
+                self.remark_on(found, reasons.get(&found.id).copied(), news, now),
+            )
+        });
+        self.remarks = remarks.collect();
         transitions
+    }
+
+    /// Objects that had a breaker each may have turned out to be one loop. The first breaker stays.
+    fn make_one_of_each_group(&mut self, loops: &[&Loop]) {
+        for found in loops.iter().filter(|found| found.is_many()) {
+            let mut its_own = self
+                .breakers
+                .extract_if(.., |breaker| breaker.is_for(found));
+            let Some(mut first) = its_own.next() else {
+                continue;
+            };
+            for other in its_own {
+                first.cover(&other.report);
+                if other.state == BreakerState::Open {
+                    first.state = BreakerState::Open;
+                }
+            }
+            first.cover(found);
+            let position = self
+                .breakers
+                .partition_point(|other| other.report.since < first.report.since);
+            self.breakers.insert(position, first);
+        }
     }
 
     /// A controller that waits on each of its objects must still get round them within `interval`.
@@ -106,7 +148,7 @@ impl BreakerList {
                 && !is_idle(breaker, rules, now)
             {
                 for manager in managers_of(&breaker.report) {
-                    *counts.entry(manager.to_owned()).or_default() += 1;
+                    *counts.entry(manager.to_owned()).or_default() += breaker.report.object_count;
                 }
             }
         }
@@ -114,30 +156,40 @@ impl BreakerList {
             if let Some(pacing) = &mut breaker.plan.pacing {
                 let managers = managers_of(&breaker.report).into_iter();
                 let most = managers.filter_map(|manager| counts.get(manager)).max();
-                pacing.objects = most.copied().unwrap_or(1);
+                pacing.objects_in_loop = breaker.report.object_count;
+                pacing.objects = most.copied().unwrap_or(pacing.objects_in_loop);
             }
         }
     }
 
-    fn note_idle_breakers(&mut self, loops: &[&Loop], now: Time) {
-        let by_object: HashMap<u64, &Breaker> = (self.breakers.iter())
-            .map(|breaker| (breaker.report.object.key(), breaker))
-            .collect();
-        for found in loops {
-            if found.has_breaker {
-                self.notes.remove(found);
+    /// `reason` is why the loop calls for nothing that would act.
+    fn remark_on(
+        &self,
+        found: &Loop,
+        reason: Option<&'static str>,
+        news: &[BreakerNews],
+        now: Time,
+    ) -> Remark {
+        let breaker =
+            (self.breakers.iter()).find(|breaker| found.is_over_fields() && breaker.is_for(found));
+        let reason = match breaker {
+            _ if !found.is_over_fields() => Some("no breaker slows a loop of this pattern"),
+            Some(breaker) if breaker.state == BreakerState::WouldOpen => {
+                Some("breakers are in dry-run mode here, or their action is report")
             }
-            let reason = match by_object.get(&found.object.key()) {
-                Some(breaker) if breaker.state == BreakerState::WouldOpen => {
-                    "breakers are in dry-run mode here, or their action is report"
-                }
-                Some(breaker) if breaker.only_remembers_heartbeat() => RUNS_ON_A_TIMER,
-                Some(breaker) if breaker.is_listed(now) => continue,
-                _ if self.notes.of(found).is_some() => continue,
-                Some(_) => "churnguard has seen no write of it that it may slow",
-                None => "there is no room for another breaker",
-            };
-            self.notes.add(found, reason);
+            Some(breaker) if breaker.only_remembers_heartbeat() => Some(RUNS_ON_A_TIMER),
+            _ if found.state == State::Slowed => None,
+            Some(breaker) if breaker.is_listed(now) => reason,
+            Some(_) => reason.or(Some("churnguard has seen no write of it that it may slow")),
+            None => reason.or(Some("there is no room for another breaker")),
+        };
+        let mut of_pods = news
+            .iter()
+            .filter(|news| breaker.is_some_and(|breaker| news.object.is(&breaker.report.object)));
+        Remark {
+            note: (of_pods.find_map(|news| news.note.clone()))
+                .or_else(|| reason.map(only_reported)),
+            is_heartbeat: breaker.is_some_and(|breaker| breaker.is_heartbeat(found)),
         }
     }
 
@@ -167,7 +219,11 @@ impl BreakerList {
             if refused_namespaces.contains(namespace) {
                 continue;
             }
-            let breaker = new_breaker(proposal, mode, now);
+            let state = match mode {
+                Mode::Enforce => BreakerState::Observing,
+                _ => BreakerState::WouldOpen,
+            };
+            let breaker = Breaker::new(found.clone(), proposal.plan, state, now);
             let size = to_json(&breaker).len() + ",".len();
             let is_full =
                 |count: usize, bytes: usize| count >= MAX_BREAKERS || bytes + size > MAX_BYTES;
@@ -213,52 +269,46 @@ impl BreakerList {
     }
 }
 
-fn new_breaker(Proposal { found, plan }: Proposal, mode: Mode, now: Time) -> Breaker {
-    Breaker {
-        report: Loop {
-            actions: Vec::new(),
-            objects: None,
-            note: None,
-            has_breaker: false,
-            is_heartbeat: false,
-            stored_per_minute: None,
-            timeline: Timeline::default(),
-            ..found.clone()
-        },
-        state: match mode {
-            Mode::Enforce => BreakerState::Observing,
-            _ => BreakerState::WouldOpen,
-        },
-        last_active: now,
-        has_rule: false,
-        has_status_subresource: false,
-        resource: String::new(),
-        plan,
-        heartbeat_until: None,
-    }
-}
-
 fn managers_of(report: &Loop) -> HashSet<&str> {
     report
         .writers
         .iter()
-        .map(|name| writer_parts(name)[1])
+        .map(|writer| writer.manager.as_str())
         .collect()
 }
 
 fn is_pacing(loops: &[&Loop]) -> bool {
-    let slowed = loops.iter().filter(|found| found.has_breaker);
+    let slowed = loops.iter().filter(|found| found.state == State::Slowed);
     let mut actions = slowed.flat_map(|found| &found.actions);
     actions.any(|action| action == Action::Slow(Span::ZERO).name())
 }
 
-/// Takes in what the pods say of a loop on the breaker's object.
-fn follow(breaker: &mut Breaker, found: &Loop, now: Time) -> Option<Transition> {
-    breaker.report.is_opted_out |= found.is_opted_out;
-    if !found.has_breaker || breaker.state == BreakerState::WouldOpen {
+/// Takes in what the ledger says of the breaker's loop. `is_heartbeat` is what a pod has found.
+fn follow(
+    breaker: &mut Breaker,
+    found: &Loop,
+    is_heartbeat: bool,
+    now: Time,
+) -> Option<Transition> {
+    if !breaker.report.is_many() {
+        breaker.report.members.clone_from(&found.members);
+        breaker
+            .report
+            .members
+            .iter_mut()
+            .for_each(|member| member.writes = 0);
+    }
+    add_writers(&mut breaker.report, found);
+    if breaker.state == BreakerState::WouldOpen {
         return None;
     }
-    if found.is_heartbeat && !found.is_storm() && breaker.plan.skipping.take().is_some() {
+    let is_slow = breaker
+        .plan
+        .skipping
+        .as_ref()
+        .is_some_and(|skipping| skipping.gap > FASTEST_HEARTBEAT);
+    if is_heartbeat && is_slow {
+        breaker.plan.skipping = None;
         breaker.heartbeat_until = Some(now + HEARTBEAT_LEFT_FOR);
     }
     if breaker.only_remembers_heartbeat() {
@@ -266,17 +316,22 @@ fn follow(breaker: &mut Breaker, found: &Loop, now: Time) -> Option<Transition> 
         breaker.state = BreakerState::Observing;
         return closed;
     }
-    add_writers(&mut breaker.report, found);
+    if found.state != State::Slowed {
+        return None;
+    }
     breaker.last_active = now;
     let former = std::mem::replace(&mut breaker.state, BreakerState::Open);
     (former == BreakerState::Observing).then(|| Transition::Opened(breaker.clone()))
 }
 
+/// A name that the loop has more of replaces the one that the breaker had.
 fn add_writers(report: &mut Loop, found: &Loop) {
-    for name in &found.writers {
-        report.add_writer(name);
-    }
-    report.tidy_writers();
+    report
+        .writers
+        .retain(|known| !found.writers.iter().any(|writer| writer.may_be(known)));
+    report.writers.extend_from_slice(&found.writers);
+    report.writers.truncate(MAX_WRITERS);
+    report.writers.sort();
 }
 
 /// Takes in what the breaker's object calls for now. Returns whether that replaces its pacing.
@@ -293,14 +348,18 @@ fn adopt(breaker: &mut Breaker, proposal: Proposal, may_replan: bool, now: Time)
         breaker.last_active = now;
         breaker.report.writes_per_minute = found.writes_per_minute;
     }
+    if breaker.report.is_many() {
+        breaker.cover(found);
+    }
     let report = &mut breaker.report;
     found
         .fields
         .iter()
-        .for_each(|field| report.add_field(field));
-    add_writers(report, found);
+        .for_each(|field| report.add_field(field.clone()));
     // The object may have been made anew.
-    report.object.uid.clone_from(&found.object.uid);
+    if report.object.is(&found.object) {
+        report.object.uid.clone_from(&found.object.uid);
+    }
     if found.pattern < report.pattern {
         report.pattern = found.pattern;
         report.evidence = found.evidence;
@@ -313,6 +372,10 @@ fn adopt(breaker: &mut Breaker, proposal: Proposal, may_replan: bool, now: Time)
             .skipping
             .get_or_insert_with(|| proposed.clone());
         skipping.has_order |= proposed.has_order;
+        skipping.has_nothing |= proposed.has_nothing;
+        if proposed.gap <= FASTEST_HEARTBEAT && skipping.gap > FASTEST_HEARTBEAT {
+            skipping.gap = proposed.gap;
+        }
         skipping.add_fields(proposed.fields.into_iter());
     }
     let Some(proposed) = plan.pacing else {
@@ -320,6 +383,11 @@ fn adopt(breaker: &mut Breaker, proposal: Proposal, may_replan: bool, now: Time)
     };
     let pacing = breaker.plan.pacing.get_or_insert_with(|| proposed.clone());
     pacing.is_over_ceiling |= proposed.is_over_ceiling;
+    if pacing.durations_by_writer.is_empty() {
+        pacing
+            .durations_by_writer
+            .clone_from(&proposed.durations_by_writer);
+    }
     // While writes wait, the watch cannot measure how long each state stands by itself.
     let is_replaced = may_replan && knows_more(&proposed, pacing);
     if is_replaced {

@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::list::MAX_BREAKERS;
+use super::step::Step;
 use super::*;
 use crate::config::Config;
-use crate::detect::{Loop, Source};
 use crate::json::to_json;
-use crate::model::{Mode, Object, ObjectId, Pattern};
+use crate::loops::{Field, Label, Loop, Source, State, Update, Writer, WriterId};
+use crate::model::{Mode, Object, ObjectRef, Pattern};
 use crate::testing::{START, config, document};
 use crate::util::{Span, Time};
 
@@ -50,7 +51,7 @@ impl Leader {
             Transition::WouldOpen(_) => "would open",
             Transition::Closed(_, cause) => cause,
         };
-        let transitions = self.list.update(loops, &self.stored, &rules, self.now);
+        let transitions = self.list.update(loops, &[], &self.stored, &rules, self.now);
         Vec::from_iter(transitions.into_iter().map(describe)).join(", ")
     }
 
@@ -60,13 +61,7 @@ impl Leader {
         let object = &found.object;
         for turn in 0..8 {
             let update = Update {
-                object: ObjectId {
-                    group: object.group(),
-                    kind: &object.kind,
-                    namespace: &object.namespace,
-                    name: &object.name,
-                    ..ObjectId::default()
-                },
+                object: object.id(),
                 old: &Object::new(sizes[turn % 2].root()),
                 new: &Object::new(sizes[1 - turn % 2].root()),
                 subresource: "",
@@ -74,8 +69,13 @@ impl Leader {
                 time: self.now + Span::millis(10 * turn as u32),
             };
             let manager = ["agent", "operator"][turn % 2];
-            self.stored
-                .record(&update, &update.changes(), manager, &self.config);
+            let changes = update.classify(&update.differences(), &self.config);
+            let step = Step::of(
+                &changes,
+                WriterId::new("", manager, &self.config),
+                update.time,
+            );
+            self.stored.add(object.key(), step.unwrap());
         }
     }
 
@@ -100,23 +100,31 @@ fn fight_on(api_version: &str, kind: &str) -> Loop {
         json!({"apiVersion": api_version, "kind": kind, "namespace": "shop", "name": "web"});
     let object = serde_json::from_value(object).unwrap();
     Loop {
-        fields: vec!["spec.size".to_owned()],
-        writers: vec!["agent".to_owned(), "operator".to_owned()],
+        fields: vec![Field::new("spec.size".to_owned().into(), Label::Undo)],
+        writers: ["agent", "operator"].map(Writer::from_name).into(),
         writes_per_minute: 6000.0,
         ..Loop::new(Pattern::Fight, object, START, Source::Watch)
     }
 }
 
 fn fight(namespace: &str, name: &str) -> Loop {
-    let mut found = fight_on("example.com/v1", "Widget");
-    found.object.namespace = namespace.to_owned();
-    found.object.name = name.to_owned();
-    found
+    let like = fight_on("example.com/v1", "Widget");
+    let object = ObjectRef {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+        ..like.object.clone()
+    };
+    Loop {
+        id: object.key(),
+        members: vec![crate::loops::Member::of(&object)],
+        object,
+        ..like
+    }
 }
 
 fn slowed(found: Loop) -> Loop {
     Loop {
-        has_breaker: true,
+        state: State::Slowed,
         stored_per_minute: Some(6.0),
         ..found
     }
@@ -131,7 +139,7 @@ fn only_some_loops_get_a_breaker() {
         ..fight("shop", "a")
     };
     let by = |writers: [&str; 2]| Loop {
-        writers: writers.map(str::to_owned).into(),
+        writers: writers.map(Writer::from_name).into(),
         ..fight("shop", "a")
     };
     let with = [
@@ -143,7 +151,6 @@ fn only_some_loops_get_a_breaker() {
     let without = [
         like(Pattern::Fight, Source::Watch, 15.0),
         like(Pattern::Fight, Source::Admission, 6000.0),
-        like(Pattern::Fight, Source::AllPods, 6000.0),
         like(Pattern::NoOp, Source::Watch, 6000.0),
         like(Pattern::Conflict, Source::Watch, 6000.0),
         like(Pattern::Recreate, Source::Watch, 6000.0),
@@ -174,7 +181,7 @@ fn only_some_loops_get_a_breaker() {
             leader.sees(0, std::slice::from_ref(found));
             assert_eq!(leader.list.breakers.len(), expected, "{found:?}");
             assert_eq!(
-                leader.list.notes.of(found).is_some(),
+                leader.list.remarks[&found.id].note.is_some(),
                 expected == 0,
                 "{found:?}"
             );
@@ -248,10 +255,8 @@ fn closes_at_once_when_it_is_no_longer_wanted() {
         assert_eq!(leader.sees(1, &[]), cause);
     }
     let mut leader = Leader::with_open_breaker();
-    let labelled = [Loop {
-        is_opted_out: true,
-        ..fight("shop", "a")
-    }];
+    let mut labelled = [fight("shop", "a")];
+    labelled[0].members[0].is_opted_out = true;
     assert_eq!(leader.sees(1, &labelled), "the object is labelled off");
     assert_eq!(leader.list.breakers, []);
 
@@ -312,10 +317,12 @@ fn the_list_fits_in_an_annotation_however_its_reports_grow() {
         leader.sees(1, &loops);
         assert!(to_json(&leader.list.breakers).len() < 250 << 10);
         for found in &mut loops {
-            found
-                .fields
-                .extend((0..5).map(|number| format!("{number:y<250}")));
-            found.writers = (0..8).map(|number| format!("{number:x<180}")).collect();
+            found.fields.extend(
+                (0..5).map(|number| Field::new(format!("{number:y<250}").into(), Label::Undo)),
+            );
+            found.writers = (0..8)
+                .map(|number| Writer::new(&format!("{number:x<120}"), "agent"))
+                .collect();
         }
     }
 }
@@ -324,7 +331,7 @@ fn the_list_fits_in_an_annotation_however_its_reports_grow() {
 fn the_objects_of_one_controller_share_its_interval() {
     let mut leader = Leader::new("");
     let bystander = Loop {
-        writers: vec!["mesh".to_owned()],
+        writers: vec![Writer::from_name("mesh")],
         ..fight("other", "a")
     };
     leader.sees(0, &[many("shop", 40), vec![bystander]].concat());

@@ -1,9 +1,8 @@
 //! Why a loop is only reported, for its row in `top`.
 
-use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use crate::detect::Loop;
-use crate::model::Pattern;
+use crate::model::ObjectRef;
 
 pub const PERSON_TAKES_PART: &str = "a person's tool takes part in it";
 pub const MAY_BE_WORK: &str =
@@ -13,26 +12,13 @@ pub fn only_reported(reason: &str) -> String {
     format!("It is only reported, since {reason}.")
 }
 
-/// The leader's reasons, by object and pattern.
-#[derive(Default)]
-pub struct Notes(HashMap<(u64, Pattern), &'static str>);
-
-impl Notes {
-    pub fn add(&mut self, found: &Loop, reason: &'static str) {
-        self.0.insert((found.object.key(), found.pattern), reason);
-    }
-
-    pub fn remove(&mut self, found: &Loop) {
-        self.0.remove(&(found.object.key(), found.pattern));
-    }
-
-    pub fn of(&self, found: &Loop) -> Option<String> {
-        let reason = match found.pattern {
-            Pattern::Fight | Pattern::HotWriter => {
-                self.0.get(&(found.object.key(), found.pattern))?
-            }
-            _ => "no breaker slows a loop of this pattern",
-        };
-        Some(only_reported(reason))
-    }
+/// What one pod has learned about a breaker's loop, for the leader.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BreakerNews {
+    /// The breaker's first.
+    pub object: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    pub is_heartbeat: bool,
 }

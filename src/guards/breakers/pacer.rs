@@ -8,7 +8,7 @@ use super::plan::{Lead, Pacing};
 use super::sightings::{Rhythm, Sighting, Sightings};
 use super::step::{FieldStep, Step};
 use crate::config::Config;
-use crate::detect::Writer;
+use crate::loops::WriterId;
 use crate::util::{Span, Time};
 
 /// With its way there and back, a write is then at most 2 s late.
@@ -21,6 +21,7 @@ const TIME_TO_TELL: Span = Span::secs(1);
 /// Each writer of a storm makes one of so many steps.
 const FIRST_STEPS: u8 = 6;
 const MAX_WAITED: usize = 8;
+const MAX_VALUES: usize = 16;
 /// A pod may see only one of so many steps, if the others reach other pods.
 const MOST_PODS: f64 = 4.0;
 
@@ -49,7 +50,7 @@ pub enum Pass {
 
 /// A write that has waited, and whose value no later step has found stored.
 struct Waited {
-    writer: Writer,
+    writer: WriterId,
     lead: FieldStep,
 }
 
@@ -58,6 +59,8 @@ pub struct Pacer {
     sightings: Sightings,
     parties: Parties,
     waited: Vec<Waited>,
+    /// The values that the object's fields have had, newest first.
+    values: Vec<u64>,
     first_step: Option<Time>,
     steps: u8,
     /// When the last step was answered, or will be.
@@ -69,6 +72,23 @@ pub struct Pacer {
 }
 
 impl Pacer {
+    /// `None` if the step is not the loop's.
+    pub fn lead_of(&mut self, step: &Step, plan: &Pacing) -> Option<Lead> {
+        let lead = plan.lead_of(step, &self.values);
+        if lead.is_none() && plan.is_left_by(step) {
+            // The fight has changed. Pacing the sides that are known would favour the one that is not.
+            self.sightings.start_over();
+        }
+        if !plan.durations_by_writer.is_empty() {
+            for field in step.fields.iter().filter(|field| !field.is_current_time) {
+                self.values.retain(|value| *value != field.old_value());
+                self.values.insert(0, field.old_value());
+            }
+            self.values.truncate(MAX_VALUES);
+        }
+        lead
+    }
+
     /// `lead` is the plan's for this step. A wait that is returned and made is told to [`Self::wait`].
     pub fn judge(
         &mut self,
@@ -102,7 +122,7 @@ impl Pacer {
         } else if self.has_side_that_never_waits(now) {
             return rest_of(longest_wait, stood);
         } else {
-            BETWEEN_FUTILE_WRITES
+            BETWEEN_FUTILE_WRITES.times(plan.objects_in_loop.max(1) as f64)
         };
         if now - self.last_retry < RECENT {
             // Up to every second write passes at once.
@@ -110,8 +130,8 @@ impl Pacer {
         }
         let target = target_gap.times(f64::from(lead.duration) / 100.0);
         // If the longest state cannot be stretched that far, no other is.
-        let longest_duration = plan.durations.values().copied().max().unwrap_or(0).max(1);
-        let limit = longest_wait.times(f64::from(lead.duration) / f64::from(longest_duration));
+        let limit =
+            longest_wait.times(f64::from(lead.duration) / f64::from(plan.longest_duration()));
         rest_of(target.min(limit + stood), stood)
     }
 
@@ -123,11 +143,6 @@ impl Pacer {
             lead: lead.field,
         };
         self.waited.insert(0, waited);
-    }
-
-    /// The fight has changed. Pacing the sides that are known would favour the one that is not.
-    pub fn start_over(&mut self) {
-        self.sightings.start_over();
     }
 
     pub fn has_side_that_never_waits(&self, now: Time) -> bool {
@@ -144,7 +159,12 @@ impl Pacer {
         let now = sighting.time;
         let seen_for = now - *self.first_step.get_or_insert(now);
         let rhythm = Rhythm {
-            gap: plan.gap,
+            // Once they wait, a writer takes this long to get round its objects.
+            gap: if plan.objects_in_loop > 1 {
+                plan.gap + config.breakers.interval
+            } else {
+                plan.gap
+            },
             longest_gap: config.loops.max_gap,
             learns_pauses: false,
         };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::step::Step;
-use crate::detect::Writer;
+use crate::loops::WriterId;
 
 const MAX_TURNS: usize = 24;
 const UNDOS_OF_A_RIVAL: usize = 3;
@@ -20,7 +20,7 @@ pub enum Relation {
 
 /// A step that replaced what the step before it had set.
 struct Turn {
-    writer: Writer,
+    writer: WriterId,
     undoes_itself: bool,
 }
 
@@ -65,7 +65,7 @@ impl Parties {
         }
     }
 
-    fn is_rival(&self, writer: Writer) -> bool {
+    fn is_rival(&self, writer: WriterId) -> bool {
         let turns = (self.turns.iter()).filter(|turn| !turn.writer.is_known_to_differ(writer));
         let (own, of_others): (Vec<_>, Vec<_>) = turns.partition(|turn| turn.undoes_itself);
         of_others.len() >= UNDOS_OF_A_RIVAL * (1 + own.len())

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::parties::{Parties, Relation};
 use super::step::{FieldStep, Step};
-use crate::detect::STORM_PER_SECOND;
-use crate::util::{Span, keyed_digest};
+use crate::loops::{Fingerprint, STORM_PER_SECOND};
+use crate::util::{Span, digest, keyed_digest};
 
 /// A plan is made from the steps of this much time, up to the last one.
 const MEASURED_OVER: Span = Span::secs(8);
@@ -54,26 +54,31 @@ pub struct Skipping {
     /// The fields whose times or ids move.
     pub fields: BTreeSet<String>,
     pub has_order: bool,
-    /// Between two of its writes.
+    /// Its writes change no field, and only renew `managedFields`.
+    pub has_nothing: bool,
+    /// Between two of its writes on one object.
     pub gap: Span,
 }
 
 impl Skipping {
-    /// `steps` are all noise.
-    pub fn of(steps: &[&Step]) -> Option<Self> {
-        let steps = latest(steps, FEWEST_NEW_VALUES);
-        let mut skipping = Skipping {
-            gap: mean_gap(steps),
-            ..Skipping::default()
-        };
-        for step in steps {
-            if is_only_order(step) {
-                skipping.has_order = true;
-            } else if steps.len() >= FEWEST_NEW_VALUES {
-                skipping.add_fields(step.fields.iter().map(|field| keyed_digest(field.field)));
+    /// The steps, of each of some objects, are all noise.
+    pub fn of(by_object: &[Vec<&Step>]) -> Option<Self> {
+        let mut skipping = Skipping::default();
+        for steps in by_object {
+            let steps = latest(steps, FEWEST_NEW_VALUES);
+            skipping.gap = skipping.gap.max(mean_gap(steps));
+            let is_regular = steps.len() * by_object.len() >= FEWEST_NEW_VALUES;
+            for step in steps {
+                if is_only_order(step) {
+                    skipping.has_order = true;
+                } else if is_regular {
+                    skipping.has_nothing |= step.fields.is_empty();
+                    skipping.add_fields(step.fields.iter().map(|field| keyed_digest(field.field)));
+                }
             }
         }
-        (skipping.has_order || !skipping.fields.is_empty()).then_some(skipping)
+        (skipping.has_order || skipping.has_nothing || !skipping.fields.is_empty())
+            .then_some(skipping)
     }
 
     pub fn add_fields(&mut self, fields: impl Iterator<Item = String>) {
@@ -91,7 +96,9 @@ impl Skipping {
             return self.has_order;
         }
         let mut fields = step.fields.iter();
-        step.noise.is_some() && fields.all(|field| self.fields.contains(&keyed_digest(field.field)))
+        step.noise.is_some()
+            && (self.has_nothing || !step.fields.is_empty())
+            && fields.all(|field| self.fields.contains(&keyed_digest(field.field)))
     }
 }
 
@@ -107,7 +114,10 @@ pub struct Pacing {
     /// number says how long the state before that write stood, in percent of the loop's mean. It is
     /// zero for a field that only goes along with another.
     pub durations: BTreeMap<String, u32>,
-    /// Between two of its writes, when nothing slows them.
+    /// The same by field and writer, for objects whose values the leader has not sampled.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub durations_by_writer: BTreeMap<String, u32>,
+    /// Between two of its writes on one object, when nothing slows them.
     pub gap: Span,
     /// The writes achieve nothing, so they are paced to one a second. Any others may be real work.
     pub is_futile: bool,
@@ -115,6 +125,8 @@ pub struct Pacing {
     pub is_over_ceiling: bool,
     /// How many paced objects its writers have, this one included.
     pub objects: usize,
+    /// How many of them are in this very loop.
+    pub objects_in_loop: usize,
 }
 
 /// The field by which a pod knows a step of the loop.
@@ -127,34 +139,64 @@ pub struct Lead {
 }
 
 impl Pacing {
-    /// `None` unless the steps are a storm. Of a fight, only those on a contested field count.
-    pub fn of(steps: &[&Step], is_fight: bool) -> Option<Self> {
-        let mut steps = latest(steps, 0).to_vec();
+    /// `None` if no object has had enough steps.
+    pub fn of(by_object: &[Vec<&Step>], is_fight: bool, objects_in_loop: usize) -> Option<Self> {
+        let mut all = by_object
+            .iter()
+            .filter_map(|steps| Pacing::of_one(steps, is_fight, objects_in_loop));
+        let mut pacing = all.next()?;
+        for other in all {
+            pacing.is_futile &= other.is_futile;
+            pacing.gap = pacing.gap.min(other.gap);
+        }
+        // Each object may have values of its own.
+        if objects_in_loop == 1 {
+            pacing.durations_by_writer.clear();
+        }
+        Some(pacing)
+    }
+
+    /// Of a fight, only the steps on a contested field count.
+    fn of_one(steps: &[&Step], is_fight: bool, objects_in_loop: usize) -> Option<Self> {
+        let fewest = if objects_in_loop > 1 {
+            FEWEST_PACED_STEPS
+        } else {
+            0
+        };
+        let mut steps = latest(steps, fewest).to_vec();
         let values = Values::of(&steps);
         steps.retain(|step| values.lead_of(step, is_fight).is_some());
         let gap = mean_gap(&steps);
-        if steps.len() < FEWEST_PACED_STEPS || !is_storm(gap) {
+        if steps.len() < FEWEST_PACED_STEPS || !is_storm(gap.times(1.0 / objects_in_loop as f64)) {
             return None;
         }
 
+        let mut stood_by_writer: HashMap<u64, Vec<f64>> = HashMap::default();
         let mut stood: HashMap<u64, Vec<f64>> = HashMap::default();
         for (before, step) in steps.iter().zip(steps.iter().skip(1)) {
             for key in step.fields.iter().filter_map(|field| values.key_of(field)) {
                 stood.entry(key).or_default();
             }
-            let lead = values
-                .lead_of(step, is_fight)
-                .and_then(|lead| values.key_of(lead))?;
+            let lead = values.lead_of(step, is_fight)?;
             let seconds = (step.time - before.time).as_secs_f64();
-            stood.entry(lead).or_default().push(seconds);
+            stood.entry(values.key_of(lead)?).or_default().push(seconds);
+            if values.is_return(lead) {
+                for manager in [manager_of(step), Fingerprint::ABSENT] {
+                    stood_by_writer
+                        .entry(digest((lead.place, manager)))
+                        .or_default()
+                        .push(seconds);
+                }
+            }
         }
-        let durations = (stood.iter()).map(|(key, all)| (keyed_digest(key), percent_of(all, gap)));
         (stood.len() <= MAX_KEYS).then(|| Pacing {
-            durations: durations.collect(),
+            durations: in_percent(&stood, gap),
+            durations_by_writer: in_percent(&stood_by_writer, gap),
             gap,
             is_futile: are_futile(&steps, &values),
             is_over_ceiling: false,
-            objects: 1,
+            objects: objects_in_loop,
+            objects_in_loop,
         })
     }
 
@@ -163,10 +205,14 @@ impl Pacing {
     }
 
     /// `None` if the step changes anything outside the loop, or gives a contested field a new value.
-    pub fn lead_of(&self, step: &Step) -> Option<Lead> {
+    /// `earlier_values` are those that this pod has seen the object have.
+    pub fn lead_of(&self, step: &Step, earlier_values: &[u64]) -> Option<Lead> {
         let mut leads = Vec::new();
         for field in &step.fields {
-            let of_value = self.duration_of(field.new_value());
+            let of_writer = earlier_values
+                .contains(&field.new_value())
+                .then(|| self.duration_for_writer(step, field));
+            let of_value = self.duration_of(field.new_value()).or(of_writer.flatten());
             match of_value.or_else(|| self.duration_of(field.place)) {
                 Some(0) => {}
                 Some(duration) => leads.push(Lead {
@@ -190,6 +236,23 @@ impl Pacing {
                 && self.duration_of(field.new_value()).is_none()
                 && self.duration_of(field.place).is_none()
         })
+    }
+
+    fn duration_for_writer(&self, step: &Step, field: &FieldStep) -> Option<u32> {
+        let mut managers = [manager_of(step), Fingerprint::ABSENT].into_iter();
+        managers.find_map(|manager| {
+            self.durations_by_writer
+                .get(&keyed_digest(digest((field.place, manager))))
+                .copied()
+        })
+    }
+
+    pub fn longest_duration(&self) -> u32 {
+        let all = self
+            .durations
+            .values()
+            .chain(self.durations_by_writer.values());
+        all.copied().max().unwrap_or(0).max(1)
     }
 
     fn duration_of(&self, key: u64) -> Option<u32> {
@@ -317,7 +380,22 @@ fn mean_gap(steps: &[&Step]) -> Span {
 }
 
 fn is_storm(gap: Span) -> bool {
-    gap.as_secs_f64() * f64::from(STORM_PER_SECOND) <= 1.0
+    gap.as_secs_f64() * STORM_PER_SECOND <= 1.0
+}
+
+/// A watch never knows who removes, so a review must not use that.
+fn manager_of(step: &Step) -> Fingerprint {
+    if step.is_removal() {
+        Fingerprint::NONE
+    } else {
+        step.writer.manager()
+    }
+}
+
+fn in_percent(stood: &HashMap<u64, Vec<f64>>, gap: Span) -> BTreeMap<String, u32> {
+    let all = stood.iter();
+    all.map(|(key, seconds)| (keyed_digest(key), percent_of(seconds, gap)))
+        .collect()
 }
 
 fn percent_of(seconds: &[f64], gap: Span) -> u32 {

@@ -1,14 +1,13 @@
-//! What the loops under way call for, as one plan for each object.
+//! What each loop under way calls for.
 
 use foldhash::HashMap;
-use indexmap::IndexMap;
 
 use super::breaker::{Breaker, BreakerState};
 use super::eligibility::Eligibility;
-use super::notes::{MAY_BE_WORK, Notes};
+use super::notes::MAY_BE_WORK;
 use super::plan::{Pacing, Plan};
 use super::stored_steps::StoredSteps;
-use crate::detect::Loop;
+use crate::loops::Loop;
 use crate::model::{Evidence, Mode, Pattern};
 use crate::util::{Span, Time};
 
@@ -26,48 +25,40 @@ pub struct Proposal<'a> {
 
 #[derive(Default)]
 pub struct Proposer {
-    /// Since when each loop has run above the ceiling.
-    above_ceiling: HashMap<(u64, Pattern), Time>,
+    /// By its id, since when each loop has run above the ceiling.
+    above_ceiling: HashMap<u64, Time>,
 }
 
 impl Proposer {
-    /// By the objects' keys. `notes` gets the reason for each loop that calls for nothing.
+    /// `reasons` gets, by its id, why each loop calls for nothing that would act.
     pub fn propose<'a>(
         &mut self,
         loops: &[&'a Loop],
         stored: &StoredSteps,
         breakers: &[Breaker],
         rules: &Eligibility,
-        notes: &mut Notes,
+        reasons: &mut HashMap<u64, &'static str>,
         now: Time,
-    ) -> IndexMap<u64, Proposal<'a>> {
+    ) -> Vec<Proposal<'a>> {
         let mut former = std::mem::take(&mut self.above_ceiling);
-        let open = breakers
-            .iter()
-            .filter(|breaker| breaker.state == BreakerState::Open);
-        let paced_until: HashMap<u64, Time> = open
-            .map(|breaker| {
-                (
-                    breaker.report.object.key(),
-                    breaker.last_active.before(ACTIVE_AFTER_LAST_WAIT),
-                )
-            })
-            .collect();
-        let mut proposals: IndexMap<u64, Proposal> = IndexMap::new();
+        let mut proposals: Vec<Proposal> = Vec::new();
         for found in loops {
-            let key = (found.object.key(), found.pattern);
-            let since = former.remove(&key);
-            let mut plan = match rules.plan_for(
-                found,
-                stored,
-                paced_until.get(&key.0).copied().unwrap_or_default(),
-            ) {
+            let since = former.remove(&found.id);
+            let mut open = breakers
+                .iter()
+                .filter(|breaker| breaker.state == BreakerState::Open);
+            let paced_until = (open.find(|breaker| breaker.is_for(found)))
+                .map_or(Time::EPOCH, |breaker| {
+                    breaker.last_active.before(ACTIVE_AFTER_LAST_WAIT)
+                });
+            let mut plan = match rules.plan_for(found, stored, paced_until) {
                 Ok(plan) => plan,
                 Err(reason) => {
-                    // A watch looks at a storm only now and then, and needs a few steps each time.
+                    // A watch of a busy resource sees steps only now and then.
                     let since = since.filter(|_| found.is_storm());
-                    self.above_ceiling.extend(since.map(|since| (key, since)));
-                    notes.add(found, reason);
+                    self.above_ceiling
+                        .extend(since.map(|since| (found.id, since)));
+                    reasons.insert(found.id, reason);
                     continue;
                 }
             };
@@ -76,17 +67,21 @@ impl Proposer {
             {
                 let is_young = now - found.since <= TIME_TO_FIND;
                 let since = since.unwrap_or(if is_young { found.since } else { now });
-                self.above_ceiling.insert(key, since);
+                self.above_ceiling.insert(found.id, since);
                 pacing.is_over_ceiling = now - since >= ABOVE_CEILING_FOR;
             }
             trim(&mut plan, found, rules.mode_for(found) == Ok(Mode::Enforce));
             if !plan.can_act() {
-                notes.add(found, MAY_BE_WORK);
+                reasons.insert(found.id, MAY_BE_WORK);
             }
-            match proposals.get_mut(&found.object.key()) {
+            // One object has one breaker, though it may have a fight and a hot writer.
+            let mut of_one_object = proposals
+                .iter_mut()
+                .filter(|other| !other.found.is_many() && !found.is_many());
+            match of_one_object.find(|other| other.found.object.is(&found.object)) {
                 Some(first) => combine(&mut first.plan, plan),
                 None if plan.is_empty() => {}
-                None => _ = proposals.insert(found.object.key(), Proposal { found, plan }),
+                None => proposals.push(Proposal { found, plan }),
             }
         }
         proposals
@@ -101,8 +96,9 @@ fn trim(plan: &mut Plan, found: &Loop, is_enforced: bool) {
         .take_if(|pacing| !pacing.can_act() && !may_be_rivals);
     // Only a skipped write would show whether a slow timestamp is a heartbeat.
     let is_never_meant = found.evidence == Some(Evidence::TransitionTime);
-    plan.skipping
-        .take_if(|skipping| !(is_enforced || is_never_meant || skipping.is_urgent()));
+    plan.skipping.take_if(|skipping| {
+        !(is_enforced || is_never_meant || skipping.is_urgent() || found.is_storm())
+    });
 }
 
 fn combine(plan: &mut Plan, other: Plan) {

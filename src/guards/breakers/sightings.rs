@@ -1,6 +1,6 @@
 //! Which writers a pod has seen make the loop's write three times in a row. It touches no others.
 
-use crate::detect::Writer;
+use crate::loops::WriterId;
 use crate::util::{Span, Time};
 
 const IN_A_ROW: u8 = 3;
@@ -13,7 +13,7 @@ const SHORTEST_SILENCE: Span = Span::secs(10);
 /// One call about a write of the loop.
 #[derive(Clone, Copy)]
 pub struct Sighting {
-    pub writer: Writer,
+    pub writer: WriterId,
     /// The `resourceVersion` that the write found.
     pub version: u64,
     pub time: Time,
@@ -31,7 +31,7 @@ pub struct Rhythm {
 
 #[derive(Default)]
 struct Run {
-    writer: Writer,
+    writer: WriterId,
     writes: u8,
     last: Time,
     last_counted: Time,
@@ -74,7 +74,7 @@ impl Sightings {
         is_regular
     }
 
-    pub fn knows(&self, writer: Writer) -> bool {
+    pub fn knows(&self, writer: WriterId) -> bool {
         self.position_of(writer).is_some()
     }
 
@@ -84,13 +84,13 @@ impl Sightings {
     }
 
     /// Not every write shows its field manager.
-    fn position_of(&self, writer: Writer) -> Option<usize> {
+    fn position_of(&self, writer: WriterId) -> Option<usize> {
         self.0
             .iter()
             .rposition(|run| !run.writer.is_known_to_differ(writer))
     }
 
-    fn take_run_of(&mut self, writer: Writer) -> Run {
+    fn take_run_of(&mut self, writer: WriterId) -> Run {
         let mut run = match self.position_of(writer) {
             Some(position) => self.0.remove(position),
             None => Run::default(),

@@ -11,11 +11,10 @@ use crate::util::{Span, Time, digest};
 /// Times and ids are skipped for this long from the first skipped write. The next one is stored.
 const SKIPPED_FOR: Span = Span::secs(1);
 /// A timer that is slower than this is a heartbeat.
-const FASTEST_HEARTBEAT: Span = Span::millis(500);
+pub const FASTEST_HEARTBEAT: Span = Span::millis(500);
 /// Someone else's write may have woken the writer. If it comes back so often, that does not matter.
 const BEATS_BESIDE_OTHER_WRITES: u8 = 3;
-/// Time for the leader to hear of a heartbeat, and to say so in the breaker.
-const HEARTBEAT_REMEMBERED: Span = Span::secs(15);
+pub const HEARTBEAT_LEFT_FOR: Span = Span::secs(24 * 60 * 60);
 /// An order that is sent so many times in a row is meant.
 const SENDS_OF_A_MEANT_ORDER: u32 = 3;
 /// A shuffle can look like that too, so each further order takes so many times as many sends.
@@ -45,12 +44,14 @@ pub struct Skipper {
 }
 
 impl Skipper {
-    /// `step` is noise that the plan covers. The error is why it is stored.
+    /// `step` is noise that the plan covers. `is_known_writer` if its writer keeps making the loop's
+    /// write on other objects. The error is why it is stored.
     pub fn judge(
         &mut self,
         step: &Step,
         sighting: Sighting,
         plan: &Skipping,
+        is_known_writer: bool,
         config: &LoopSettings,
     ) -> Result<(), &'static str> {
         let is_order = is_only_order(step);
@@ -64,19 +65,26 @@ impl Skipper {
             learns_pauses: is_order,
         };
         let pause = step.time - std::mem::replace(&mut self.last_write, step.time);
-        if !self.sightings.add(sighting, rhythm) {
+        let is_second_in_a_row =
+            is_known_writer && !is_order && pause <= config.max_gap.max(plan.gap.times(2.0));
+        if !self.sightings.add(sighting, rhythm) && !is_second_in_a_row {
             self.window = None;
             Err("its writer has not made the loop's write three times in a row")
         } else if is_order {
             self.judge_order(step)
         } else {
-            self.judge_times(sighting, pause)
+            self.judge_times(sighting, pause, plan)
         }
+    }
+
+    /// For a write that is not skipped, whatever it is.
+    pub fn note_write(&mut self, time: Time) {
+        self.last_write = time;
     }
 
     pub fn has_found_heartbeat(&self, now: Time) -> bool {
         self.found_heartbeat
-            .is_some_and(|found| now - found < HEARTBEAT_REMEMBERED)
+            .is_some_and(|found| now - found < HEARTBEAT_LEFT_FOR)
     }
 
     fn judge_order(&mut self, step: &Step) -> Result<(), &'static str> {
@@ -96,11 +104,17 @@ impl Skipper {
         Ok(())
     }
 
-    fn judge_times(&mut self, sighting: Sighting, pause: Span) -> Result<(), &'static str> {
+    fn judge_times(
+        &mut self,
+        sighting: Sighting,
+        pause: Span,
+        plan: &Skipping,
+    ) -> Result<(), &'static str> {
         let Sighting { version, time, .. } = sighting;
-        if self.has_found_heartbeat(time) {
+        if self.has_found_heartbeat(time) && plan.gap.max(pause) > FASTEST_HEARTBEAT {
             return Err("it is a heartbeat");
         }
+        self.found_heartbeat = None;
         if self.passed_version == Some(version) {
             return Err("it was let through in an earlier call");
         }

@@ -4,20 +4,26 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::step::{Step, Update};
+use super::step::Step;
 use crate::config::Config;
-use crate::detect::{Loop, Writer};
-use crate::json::Change;
-use crate::util::{BoundedMap, digest};
+use crate::loops::watch::ObjectWrite;
+use crate::loops::{Loop, WriterId};
+use crate::util::{BoundedMap, Span, Time, digest};
 
 const MAX_OBJECTS: usize = 440;
 /// Of one object. A step takes about as much memory as one of its fields.
 const MAX_STEPS_AND_FIELDS: usize = 256;
 
+/// A plan for many objects is made from so many of them.
+const SAMPLE: usize = 8;
+const LATELY: Span = Span::secs(10);
+
 #[derive(Default)]
 struct Steps {
     latest: VecDeque<Step>,
     size: usize,
+    key: u64,
+    written: Time,
 }
 
 pub struct StoredSteps(BoundedMap<Steps>);
@@ -29,15 +35,37 @@ impl Default for StoredSteps {
 }
 
 impl StoredSteps {
-    /// `changes` are the update's, and `manager` is empty if the write left no trace of it.
-    pub fn record(&mut self, update: &Update, changes: &[Change], manager: &str, config: &Config) {
-        let Some(step) = update.step(changes, Writer::new("", manager, config), config) else {
-            return;
-        };
-        let last_written = |steps: &Steps| steps.latest.back().map(|step| step.time);
-        let steps = self
-            .0
-            .entry(update.object.key(), last_written, Steps::default);
+    pub fn record(&mut self, write: &ObjectWrite, config: &Config) {
+        let changes = write.changes.filter(|_| write.may_be_looping);
+        let step = changes.and_then(|changes| {
+            Step::of(
+                changes,
+                WriterId::new("", write.manager, config),
+                write.time,
+            )
+        });
+        if let Some(step) = step {
+            self.add(write.object.key(), step);
+        }
+    }
+
+    pub(super) fn add(&mut self, key: u64, step: Step) {
+        // Of a loop that goes round more objects than fit, the same ones stay each time.
+        let steps = self.0.entry(
+            key,
+            |steps| {
+                (
+                    step.time - steps.written <= LATELY,
+                    steps.latest.len().min(8),
+                    steps.key,
+                )
+            },
+            || Steps {
+                key,
+                ..Steps::default()
+            },
+        );
+        steps.written = step.time;
         steps.size += 1 + step.fields.len();
         steps.latest.push_back(step);
         while steps.size > MAX_STEPS_AND_FIELDS
@@ -47,21 +75,23 @@ impl StoredSteps {
         }
     }
 
-    /// Those that change one of the loop's fields, oldest first.
-    pub(super) fn of_loop(&self, found: &Loop) -> Vec<&Step> {
-        let Some(steps) = self.0.get(found.object.key()) else {
-            return Vec::new();
+    /// For each of a few of the loop's objects, the steps that change one of its fields, oldest first.
+    pub(super) fn of_loop(&self, found: &Loop) -> Vec<Vec<&Step>> {
+        let paths = found.fields.iter().map(|field| &field.path);
+        let recorded: HashSet<u64> = paths
+            .map(|path| digest(path.list().as_ref().unwrap_or(path)))
+            .collect();
+        let is_of_loop = |step: &&Step| {
+            let mut fields = step.fields.iter();
+            (recorded.is_empty() && step.fields.is_empty())
+                || fields.any(|field| recorded.contains(&field.recorded_as))
         };
-        let fields = found.fields.iter().map(String::as_str);
-        let lists = fields.clone().filter(|field| field.ends_with(']'));
-        let lists = lists.filter_map(|item| Some(item.rsplit_once('[')?.0));
-        let reported: HashSet<u64> = fields.chain(lists).map(digest).collect();
-        (steps.latest.iter())
-            .filter(|step| {
-                step.fields
-                    .iter()
-                    .any(|field| reported.contains(&field.reported_as))
-            })
+        let objects =
+            (found.members.iter()).filter_map(|member| self.0.get(found.object_of(member).key()));
+        let by_object = objects.map(|steps| Vec::from_iter(steps.latest.iter().filter(is_of_loop)));
+        by_object
+            .filter(|steps| !steps.is_empty())
+            .take(SAMPLE)
             .collect()
     }
 }

@@ -6,150 +6,167 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
-use super::acts::Acts;
-use super::breaker::{Breaker, BreakerState};
-use super::notes::Notes;
+use super::breaker::Breaker;
+use super::notes::BreakerNews;
 use super::pacer::Pacer;
 use super::skipper::Skipper;
-use crate::config::LoopSettings;
-use crate::detect::Loop;
-use crate::model::{Action, ObjectRef, Write, reported_writer};
-use crate::util::{Time, digest};
+use super::trial::Trial;
+use crate::loops::Loop;
+use crate::model::{ObjectRef, Write};
+use crate::util::{BoundedMap, Span, Time, digest};
 
+const MAX_OBJECTS: usize = 5_000;
+/// Time for the leader to hear of it.
+const NEWS_LASTS: Span = Span::secs(10);
+
+/// What this pod has seen of one object.
 #[derive(Default)]
 pub(super) struct Seen {
     pub skipper: Skipper,
     pub pacer: Pacer,
-    pub acts: Acts,
     /// The object was last seen with the label that keeps breakers away. A Scale shows no labels.
     pub is_opted_out: bool,
+}
+
+/// What this pod has learned of one breaker's loop.
+#[derive(Default)]
+pub(super) struct Learned {
+    pub trial: Trial,
+    pub note: Option<(String, Time)>,
+    pub found_heartbeat: Time,
 }
 
 #[derive(Clone)]
 pub(super) struct Entry {
     pub breaker: Arc<Breaker>,
-    pub seen: Arc<Mutex<Seen>>,
+    pub learned: Arc<Mutex<Learned>>,
 }
 
-/// By API group, namespace and name. With no UID, an object that is made again is covered too. With
-/// no kind, so is a Scale, which has a kind of its own.
-#[derive(Default)]
-struct Entries(HashMap<u64, Vec<Entry>>);
-
-impl Entries {
-    fn key_of(object: &ObjectRef) -> u64 {
-        digest((object.group(), &*object.namespace, &*object.name))
-    }
-
-    fn get(&self, object: &ObjectRef) -> Option<&Entry> {
-        let mut namesakes = self.0.get(&Entries::key_of(object))?.iter();
-        namesakes.find(|entry| entry.breaker.report.object.is(object))
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Entry> {
-        self.0.values().flatten()
-    }
-}
-
-#[derive(Default)]
 pub struct BreakerTable {
     /// So that a review takes no lock while nothing loops.
     has_any: AtomicBool,
-    entries: RwLock<Entries>,
-    /// Only the leader has any.
-    notes: Mutex<Notes>,
+    /// By API group. With no kind in the key, a Scale is found too, which has a kind of its own.
+    entries: RwLock<HashMap<String, Vec<Entry>>>,
+    /// By kind, namespace and name. With no UID, an object that is made again is covered too.
+    objects: Mutex<BoundedMap<(Arc<Mutex<Seen>>, Time)>>,
+}
+
+impl Default for BreakerTable {
+    fn default() -> Self {
+        BreakerTable {
+            has_any: AtomicBool::new(false),
+            entries: RwLock::default(),
+            objects: Mutex::new(BoundedMap::new(MAX_OBJECTS)),
+        }
+    }
+}
+
+/// Stays the same for as long as the breaker stands.
+fn key_of(breaker: &Breaker) -> u64 {
+    digest((breaker.report.object.key(), breaker.report.since))
 }
 
 impl BreakerTable {
-    /// What has been seen of a breaker's loop is kept for as long as the breaker is.
+    /// What has been learned of a breaker's loop is kept for as long as the breaker is.
     pub fn replace(&self, breakers: &[Breaker]) {
         let mut entries = self.entries.write();
-        let former = std::mem::take(&mut *entries);
+        let former = std::mem::take(&mut *entries).into_values().flatten();
+        let mut former: HashMap<u64, Entry> = former
+            .map(|entry| (key_of(&entry.breaker), entry))
+            .collect();
         for breaker in breakers {
-            let object = &breaker.report.object;
+            let known = former.remove(&key_of(breaker));
             let entry = Entry {
                 breaker: Arc::new(breaker.clone()),
-                seen: former
-                    .get(object)
-                    .map_or_else(Arc::default, |old| old.seen.clone()),
+                learned: known.map_or_else(Arc::default, |known| known.learned),
             };
             entries
-                .0
-                .entry(Entries::key_of(object))
+                .entry(breaker.report.object.group().to_owned())
                 .or_default()
                 .push(entry);
         }
-        self.has_any.store(!breakers.is_empty(), Relaxed);
-    }
-
-    pub fn set_notes(&self, notes: Notes) {
-        *self.notes.lock() = notes;
-    }
-
-    pub(super) fn entry_for(&self, write: &Write) -> Option<Entry> {
-        if !self.has_any.load(Relaxed) || !write.old.exists() {
-            return None;
+        if self.has_any.swap(!breakers.is_empty(), Relaxed) && breakers.is_empty() {
+            *self.objects.lock() = BoundedMap::new(MAX_OBJECTS);
         }
-        let group = write.resource.get("group").text();
-        let key = digest((&*group, &*write.old.namespace.text(), &*write.name));
+    }
+
+    /// The breakers that cover the write's object.
+    pub(super) fn entries_for(&self, write: &Write) -> Vec<Entry> {
+        if !self.has_any.load(Relaxed) || !write.old.exists() {
+            return Vec::new();
+        }
         let entries = self.entries.read();
-        let found = entries
-            .0
-            .get(&key)?
-            .iter()
-            .find(|entry| match &*write.subresource {
+        let of_group = entries.get(&*write.resource.get("group").text());
+        let namespace = write.old.namespace.text();
+        let covering = of_group.into_iter().flatten().filter(|entry| {
+            let is_of_kind = match &*write.subresource {
                 "scale" => entry.breaker.resource == write.resource.get("resource").text(),
                 _ => entry.breaker.report.object.kind == write.kind,
-            });
-        found.cloned()
+            };
+            is_of_kind && entry.breaker.covers(&namespace, &write.name)
+        });
+        covering.cloned().collect()
     }
 
-    pub fn state_for(&self, write: &Write) -> Option<BreakerState> {
-        Some(self.entry_for(write)?.breaker.state)
-    }
-
-    /// Another guard has stopped a write that it saw only because of the breaker, which must so stay.
-    pub fn count_restored(&self, write: &Write, config: &LoopSettings, now: Time) {
-        if let Some(entry) = self.entry_for(write) {
-            let acts = &mut entry.seen.lock().acts;
-            let writer = reported_writer(&write.user, &write.manager_of(None));
-            acts.count_action(&writer, Action::Restore, config, now);
-        }
+    /// Returns it with its key.
+    pub(super) fn seen_of(
+        &self,
+        breaker: &Breaker,
+        write: &Write,
+        now: Time,
+    ) -> (u64, Arc<Mutex<Seen>>) {
+        let object = &breaker.report.object;
+        let key = digest((
+            object.group(),
+            &object.kind,
+            &*write.old.namespace.text(),
+            &*write.name,
+        ));
+        let mut objects = self.objects.lock();
+        let (seen, last) = objects.entry(key, |(_, last)| *last, Default::default);
+        *last = now;
+        (key, seen.clone())
     }
 
     /// Oldest first, and with those that are not listed.
     pub fn breakers(&self) -> Vec<Breaker> {
         let entries = self.entries.read();
-        let mut all: Vec<Breaker> = (entries.all())
+        let mut all: Vec<Breaker> = (entries.values().flatten())
             .map(|entry| Breaker::clone(&entry.breaker))
             .collect();
         all.sort_by_cached_key(|breaker| (breaker.report.since, breaker.report.object.clone()));
         all
     }
 
-    /// The loops that this pod is acting on.
-    pub fn shares(&self, now: Time) -> Vec<Loop> {
+    /// The loop of the breaker that covers the object.
+    pub fn report_for(&self, object: &ObjectRef) -> Option<Loop> {
         let entries = self.entries.read();
-        let shares = entries.all().filter_map(|entry| {
-            let seen = entry.seen.lock();
-            Some(Loop {
-                is_opted_out: seen.is_opted_out,
-                is_heartbeat: seen.skipper.has_found_heartbeat(now),
-                ..seen.acts.share_of(&entry.breaker.report, now)?
-            })
-        });
-        shares.collect()
+        let covering = entries
+            .get(object.group())?
+            .iter()
+            .map(|entry| &entry.breaker)
+            .filter(|breaker| {
+                breaker.report.is_of_kind(object) && breaker.covers(&object.namespace, &object.name)
+            });
+        let breaker = covering.min_by_key(|breaker| !breaker.report.object.is(object))?;
+        Some(breaker.report.clone())
     }
 
-    /// Leaves out heartbeats, and gives each other loop its note.
-    pub fn explain(&self, loops: &mut Vec<Loop>, now: Time) {
+    pub fn news(&self, now: Time) -> Vec<BreakerNews> {
         let entries = self.entries.read();
-        let notes = self.notes.lock();
-        loops.retain_mut(|found| {
-            let entry = entries.get(&found.object);
-            let of_pod = entry.and_then(|entry| entry.seen.lock().acts.note(now));
-            found.note = of_pod.or_else(|| notes.of(found));
-            !entry.is_some_and(|entry| entry.breaker.is_heartbeat(found))
+        let news = entries.values().flatten().filter_map(|entry| {
+            let learned = entry.learned.lock();
+            let note = learned
+                .note
+                .clone()
+                .filter(|(_, set)| now - *set < NEWS_LASTS);
+            let is_heartbeat = now - learned.found_heartbeat < NEWS_LASTS;
+            (is_heartbeat || note.is_some()).then(|| BreakerNews {
+                object: entry.breaker.report.object.clone(),
+                note: note.map(|(text, _)| text),
+                is_heartbeat,
+            })
         });
+        news.collect()
     }
 }

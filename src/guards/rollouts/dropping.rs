@@ -29,16 +29,9 @@ const BETWEEN_STORED_VALUES: Span = Span::secs(10);
 
 /// `/mutate` has taken trigger changes out of the write, and stores nothing in their place.
 #[derive(Serialize, Deserialize)]
-pub struct HeldBack {
-    /// False if the same values are held already.
-    pub is_dropped: bool,
-}
+pub struct HeldBack {}
 
 impl Note for HeldBack {}
-
-pub fn is_dropped(write: &Write) -> bool {
-    HeldBack::of(write).is_some_and(|note| note.is_dropped)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {

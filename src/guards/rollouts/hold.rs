@@ -4,13 +4,15 @@ use super::backoff::{BETWEEN_VALUES, Backoff};
 use super::dropping::{Choice, HeldBack};
 use super::limits::Limits;
 use super::own_write::own_write_edits;
-use super::situation::{KIND_IS_NOT_WATCHED, RESTART_TRIGGER, RolloutContext, Wait, not_held};
+use super::situation::{
+    KIND_IS_NOT_WATCHED, RESTART_TRIGGER, RolloutContext, TEMPLATE_CHURN, Wait, not_held,
+};
 use super::state::{Held, RolloutState};
 use super::triggers::{TemplateChange, TriggerChange};
 use crate::guards::guard::Outcome;
 use crate::guards::note::Note;
 use crate::json::{Edit, same};
-use crate::model::{Action, Finding, Notice, ROLLOUT_STATE, Write, applies_field};
+use crate::model::{Action, Finding, Notice, OnLoop, ROLLOUT_STATE, Write, applies_field};
 use crate::util::{Span, Time};
 
 /// Two passes over one write are never further apart than the API server's longest webhook timeout.
@@ -26,8 +28,8 @@ pub fn hold_or_pass(
 ) -> Outcome {
     if let Some(sent) = RolloutState::sent_by_churnguard(write) {
         return Outcome {
-            findings: Vec::new(),
             edits: own_write_edits(write, change, sent, context.now),
+            ..Outcome::default()
         };
     }
     let mut pass = Pass::new(write, context);
@@ -228,7 +230,7 @@ impl<'a> Pass<'a> {
             } else {
                 Wait::Budget(wait)
             };
-            return self.hold_without_storing(changes, wait, HeldBack { is_dropped: false });
+            return self.hold_without_storing(changes, wait);
         }
 
         let mut backoff = self.stored_backoff();
@@ -264,7 +266,7 @@ impl<'a> Pass<'a> {
             }
             Choice::Drop => {
                 tracing::debug!("the value is dropped, and the one that is held stands in for it");
-                return self.hold_without_storing(changes, wait, HeldBack { is_dropped: true });
+                return self.hold_without_storing(changes, wait);
             }
         }
 
@@ -276,7 +278,11 @@ impl<'a> Pass<'a> {
         self.outcome
             .edits
             .push(Edit::set_text(RolloutState::path(), &state));
-        self.hold(changes, wait);
+        self.hold(
+            changes,
+            wait,
+            (context.rule == TEMPLATE_CHURN).then_some(OnLoop::PastLimit),
+        );
     }
 
     /// A refusal would lose the restart, since Reloader and others never send it again.
@@ -302,13 +308,13 @@ impl<'a> Pass<'a> {
         drops.choose(write, changes, stored, context.config, context.now)
     }
 
-    fn hold_without_storing(&mut self, changes: &[TriggerChange], wait: Wait, note: HeldBack) {
+    fn hold_without_storing(&mut self, changes: &[TriggerChange], wait: Wait) {
         self.keep_state();
-        self.outcome.edits.push(note.attach());
-        self.hold(changes, wait);
+        self.outcome.edits.push(HeldBack {}.attach());
+        self.hold(changes, wait, Some(OnLoop::Dropped));
     }
 
-    fn hold(&mut self, changes: &[TriggerChange], wait: Wait) {
+    fn hold(&mut self, changes: &[TriggerChange], wait: Wait, on_loop: Option<OnLoop>) {
         let write = self.write;
         self.outcome.edits.extend(
             changes
@@ -316,6 +322,6 @@ impl<'a> Pass<'a> {
                 .map(|change| change.revert(write.old.root, write.new.root)),
         );
         let finding = wait.hold(write, changes, self.context.rule);
-        self.outcome.findings.push(finding);
+        self.outcome.findings.push(Finding { on_loop, ..finding });
     }
 }

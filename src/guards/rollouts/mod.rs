@@ -16,11 +16,9 @@ mod triggers;
 mod writer_tests;
 
 pub use budget::{BudgetShare, SharedBudget};
-pub use dropping::is_dropped;
-pub use own_write::{is_own_write, own_write_owners};
 pub use rollout_guard::RolloutGuard;
 pub use situation::RESTART_TRIGGER;
 #[cfg(test)]
 pub use situation::TEMPLATE_CHURN;
 pub use state::{Held, RolloutState};
-pub use triggers::{TriggerChange, is_trigger};
+pub use triggers::is_trigger;

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use super::budget::SharedBudget;
 use super::hold::hold_or_pass;
 use super::limits::{Limits, manager_behind};
+use super::own_write::{is_own_write, own_write_owners};
 use super::situation::{RESTART_TRIGGER, RolloutContext, TEMPLATE_CHURN};
 use super::state::RolloutState;
 use super::triggers::{TemplateChange, TriggerChange};
@@ -37,7 +38,22 @@ impl Guard for RolloutGuard {
         true
     }
 
+    fn has_sent(&self, write: &Write, context: &Context) -> bool {
+        let template = context.kind.template();
+        template.is_some_and(|template| is_own_write(write, template))
+    }
+
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
+        let mut outcome = self.hold_or_limit(write, context);
+        if context.stage == Stage::Mutate && self.has_sent(write, context) {
+            outcome.owners = Some(own_write_owners(write));
+        }
+        outcome
+    }
+}
+
+impl RolloutGuard {
+    fn hold_or_limit(&self, write: &Write, context: &Context) -> Outcome {
         let Some(template) = context.kind.template() else {
             return Outcome::default();
         };
@@ -87,7 +103,7 @@ impl Guard for RolloutGuard {
         }
         Outcome {
             findings: finding.into_iter().collect(),
-            edits: Vec::new(),
+            ..Outcome::default()
         }
     }
 }

@@ -163,27 +163,4 @@ impl RolloutState {
             .chain([RolloutState::edit(stored, backoff, None)])
             .collect()
     }
-
-    /// Each held value that the write replaces: its field, the former value and the new one.
-    pub fn held_moves(write: &Write) -> Vec<TriggerChange> {
-        if RolloutState::sent_by_churnguard(write).is_some() {
-            return Vec::new();
-        }
-        let before = RolloutState::of(&write.old).and_then(|state| state.held);
-        let Some(after) = RolloutState::read(&write.new, &write.old).and_then(|state| state.held)
-        else {
-            return Vec::new();
-        };
-        let mut moves = after.changes;
-        for change in &mut moves {
-            if let Some(former) = before
-                .as_ref()
-                .and_then(|held| held.change_of(&change.field))
-            {
-                change.from.clone_from(&former.to);
-            }
-        }
-        moves.retain(|change| change.from != change.to);
-        moves
-    }
 }

@@ -7,4 +7,4 @@ mod spelling;
 mod tests;
 
 pub use fields::QuantityFields;
-pub use spelling::{Spelling, multiply, spelling};
+pub use spelling::{Spelling, are_one_quantity, multiply, spelling};

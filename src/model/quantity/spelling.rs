@@ -17,6 +17,15 @@ pub enum Spelling {
     Invalid,
 }
 
+pub fn are_one_quantity(one: &str, other: &str) -> bool {
+    match (spelling(one), spelling(other)) {
+        (Spelling::Respelled(first), Spelling::Respelled(second)) => first == second,
+        (Spelling::Respelled(first), Spelling::Canonical) => first == other,
+        (Spelling::Canonical, Spelling::Respelled(second)) => second == one,
+        _ => false,
+    }
+}
+
 pub fn spelling(text: &str) -> Spelling {
     let Some(quantity) = Quantity::parse(text.trim()) else {
         return Spelling::Invalid;

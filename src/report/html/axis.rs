@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::detect::Loop;
+use crate::loops::Loop;
 use crate::util::{Span, Time};
 
 const MAX_COLUMNS: u64 = 120;

@@ -1,14 +1,14 @@
-//! One loop, or many that are alike: what changed, who wrote in turn, and what to fix.
+//! One loop: what changed, who wrote in turn, and what to fix.
 
 use maud::{Markup, html};
 
 use super::axis::{Axis, format_time};
 use super::charts::{areas, highest, stepped_in, time_labels};
 use super::entry::{Entry, plain};
-use crate::detect::{Lane, Loop, SAMPLES_PER_LANE};
-use crate::model::{Pattern, short_writer, writer_parts};
+use crate::loops::{Lane, Loop, SAMPLES_PER_LANE};
+use crate::model::{Pattern, writer_parts};
 use crate::report::loop_rows::what_changes;
-use crate::util::{Time, thousands};
+use crate::util::{Time, list, thousands};
 
 const TURNS_SHOWN: usize = 6;
 
@@ -27,7 +27,7 @@ fn meaning_of(found: &Loop) -> &'static str {
 }
 
 pub fn card(entry: &Entry, has_chart: bool) -> Markup {
-    let found = &entry.total;
+    let found = &entry.found;
     let changes = what_changes(found);
     html! {
         section.card id=(entry.anchor()) {
@@ -35,15 +35,14 @@ pub fn card(entry: &Entry, has_chart: bool) -> Markup {
             p.lead {
                 (meaning_of(found)) " "
                 (thousands(found.writes)) " writes in " (entry.lasted) ", at up to " (entry.peak()) " a minute"
-                @if entry.names.is_some() { " for each object" } "."
-                @if let Some(kept) = entry.cut_to { " Only " (kept) " of the objects are counted on this page." }
+                @if entry.names.is_some() { " on all objects together" } "."
             }
             @if has_chart && !found.timeline.is_empty() { (lanes(found)) }
             dl {
                 dt { "When" }
                 dd {
                     (format_time(found.since, "%F %T"))
-                    @match found.until {
+                    @match found.until() {
                         Some(until) => { " to " (format_time(until, "%F %T")) }
                         None => " and still under way",
                     }
@@ -52,14 +51,14 @@ pub fn card(entry: &Entry, has_chart: bool) -> Markup {
                 @if !changes.is_empty() { dt { "What" } dd { code { (plain(&changes)) } } }
                 dt { "Who" }
                 dd {
-                    @for writer in &found.writers { div { (plain(writer)) } }
+                    @for writer in &found.writers { div { (plain(&writer.to_string())) } }
                     @if !found.pods.is_empty() { "From the pod " (plain(&found.pods.join(", "))) }
                 }
                 @if has_chart && entry.names.is_none() { (turns(found)) }
                 @if !found.actions.is_empty() { dt { "churnguard" } dd { (action_in_words(found)) } }
                 dt.fix { "Likely fix" }
                 dd.fix {
-                    @for (position, part) in plain(found.likely_fix()).split('`').enumerate() {
+                    @for (position, part) in plain(&found.fix).split('`').enumerate() {
                         @if position % 2 == 1 { code { (part) } } @else { (part) }
                     }
                 }
@@ -118,7 +117,7 @@ fn lanes(found: &Loop) -> Markup {
     let mut rows = Vec::new();
     for (position, lane) in lanes_of(found).into_iter().enumerate() {
         rows.push((
-            short_writer(&lane.writer),
+            lane.writer.short_name(),
             lane.total(),
             colour(position),
             rates_of(&lane.writes),
@@ -178,8 +177,8 @@ fn turns(found: &Loop) -> Markup {
                     @for (time, position, lane) in writes {
                         tr {
                             td { (format_time(time, "%T%.3f")) }
-                            td { i class=(colour(position)) {} (plain(&short_writer(&lane.writer))) }
-                            td { code { (plain(&lane.fields.join(", "))) } }
+                            td { i class=(colour(position)) {} (plain(&lane.writer.short_name())) }
+                            td { code { (plain(&list(&lane.fields, 3))) } }
                         }
                     }
                 }

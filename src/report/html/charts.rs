@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use maud::{Markup, html};
 
 use super::axis::{Axis, format_time};
-use crate::detect::Loop;
+use crate::loops::Loop;
 use crate::util::{Time, thousands};
 
 /// Columns from the bottom up, in a box of 100 by 100.

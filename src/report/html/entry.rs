@@ -1,17 +1,14 @@
 //! What the list and the cards both show of a loop.
 
-use crate::detect::Loop;
+use crate::loops::Loop;
 use crate::util::{Span, printable, thousands};
 
-/// One loop, or many that are alike.
 pub struct Entry {
     pub number: usize,
     pub title: String,
     /// A few of the objects, if there are many.
     pub names: Option<String>,
-    /// The writes are those of only so many of its objects.
-    pub cut_to: Option<usize>,
-    pub total: Loop,
+    pub found: Loop,
     pub lasted: Span,
 }
 
@@ -21,10 +18,7 @@ impl Entry {
     }
 
     pub fn peak(&self) -> String {
-        let peak = self
-            .total
-            .peak_per_minute
-            .unwrap_or(self.total.writes_per_minute);
+        let peak = self.found.peak_per_minute.max(self.found.writes_per_minute);
         thousands(peak.ceil() as u64)
     }
 }

@@ -8,8 +8,8 @@ use super::axis::{Axis, format_time};
 use super::card::card;
 use super::charts::{left, overview};
 use super::entry::{Entry, plain};
-use crate::detect::{Loop, group_loops};
-use crate::report::loop_rows::rows_of;
+use crate::loops::Loop;
+use crate::report::loop_rows::{rows_of, suspect_lines};
 use crate::util::{Time, count, thousands};
 
 const STYLE: &str = include_str!("style.css");
@@ -18,6 +18,7 @@ const MAX_CHARTS: usize = 20;
 
 pub struct HtmlReport<'a> {
     pub loops: &'a [Loop],
+    pub suspects: &'a [Loop],
     /// What was looked at, in a sentence.
     pub source: String,
     pub notes: Vec<String>,
@@ -47,6 +48,11 @@ impl HtmlReport<'_> {
                     p.source { (plain(&self.source)) " All times are UTC." }
                     @if !entries.is_empty() { (self.summary(&entries)) }
                     @for (position, entry) in entries.iter().enumerate() { (card(entry, position < MAX_CHARTS)) }
+                    @if !self.suspects.is_empty() {
+                        h2 { "Suspects" }
+                        p { "They are no loop yet, or cannot be told from work." }
+                        ul { @for line in suspect_lines(self.suspects, self.now) { li { (plain(&line)) } } }
+                    }
                     footer {
                         @for note in &self.notes {
                             p { @for line in note.lines() { (plain(line)) "\n" } }
@@ -61,20 +67,17 @@ impl HtmlReport<'_> {
 
     /// Those with most writes come first.
     fn entries(&self) -> Vec<Entry> {
-        let groups = group_loops(self.loops);
         let mut entries = Vec::new();
-        for (group, row) in groups.iter().zip(rows_of(&groups, self.now)) {
-            let total = group.total();
+        for (found, row) in self.loops.iter().zip(rows_of(self.loops, self.now)) {
             entries.push(Entry {
                 number: 0,
                 title: row.object,
                 names: row.names,
-                cut_to: group.cut_to(),
-                lasted: (total.until.unwrap_or(self.now) - total.since).rounded(),
-                total,
+                lasted: (found.until().unwrap_or(self.now) - found.since).rounded(),
+                found: found.clone(),
             });
         }
-        entries.sort_by_key(|entry| (Reverse(entry.total.writes), entry.total.since));
+        entries.sort_by_key(|entry| (Reverse(entry.found.writes), entry.found.since));
         for (position, entry) in entries.iter_mut().enumerate() {
             entry.number = position + 1;
         }
@@ -82,10 +85,10 @@ impl HtmlReport<'_> {
     }
 
     fn summary(&self, entries: &[Entry]) -> Markup {
-        let totals = || entries.iter().map(|entry| &entry.total);
+        let totals = || entries.iter().map(|entry| &entry.found);
         let since = totals().map(|found| found.since).min().unwrap_or(self.now);
         let until = totals()
-            .map(|found| found.until.unwrap_or(self.now))
+            .map(|found| found.until().unwrap_or(self.now))
             .max()
             .unwrap_or(self.now);
         let writes = totals()
@@ -94,7 +97,7 @@ impl HtmlReport<'_> {
         let stopped = totals()
             .map(|found| found.stopped_writes)
             .fold(0, u64::saturating_add);
-        let is_over = totals().all(|found| found.until.is_some());
+        let is_over = totals().all(|found| found.until().is_some());
         let axis = Axis::around(since, until, writes);
         let moment = |time| html! { b { (format_time(time, "%T")) } small { (format_time(time, "%a %-d %b %Y")) } };
         html! {
@@ -116,7 +119,7 @@ impl HtmlReport<'_> {
 fn index(entries: &[Entry], axis: &Axis, now: Time) -> Markup {
     let bar = |found: &Loop| {
         let start = axis.percent(found.since);
-        let width = axis.percent(found.until.unwrap_or(now)) - start;
+        let width = axis.percent(found.until().unwrap_or(now)) - start;
         format!("{};width:{width:.1}%", left(start))
     };
     html! {
@@ -129,12 +132,12 @@ fn index(entries: &[Entry], axis: &Axis, now: Time) -> Markup {
                 tr {
                     td.figure { (entry.number) }
                     td.object { a href={ "#" (entry.anchor()) } { (plain(&entry.title)) } }
-                    td { (entry.total.pattern.name()) }
-                    td { (format_time(entry.total.since, "%b %-d, %T")) }
+                    td { (entry.found.pattern.name()) }
+                    td { (format_time(entry.found.since, "%b %-d, %T")) }
                     td.figure { (entry.lasted) }
-                    td.figure { (thousands(entry.total.writes)) }
+                    td.figure { (thousands(entry.found.writes)) }
                     td.figure { (entry.peak()) }
-                    td { .track { i.sent style=(bar(&entry.total)) {} } }
+                    td { .track { i.sent style=(bar(&entry.found)) {} } }
                 }
             }
         }

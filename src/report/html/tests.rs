@@ -1,7 +1,7 @@
 //! The page with no loop, with hostile names, and with very many loops.
 
 use super::HtmlReport;
-use crate::detect::{Loop, Source, merge_loops};
+use crate::loops::{Field, Label, Loop, Source, Writer};
 use crate::model::{ObjectRef, Pattern};
 use crate::testing::START;
 use crate::util::Span;
@@ -14,22 +14,28 @@ fn fight(name: &str) -> Loop {
         ..ObjectRef::default()
     };
     let mut found = Loop::new(Pattern::Fight, object, START, Source::AuditLog);
-    found.writers = vec![format!("{name} a"), format!("{name} b")];
-    found.fields = vec![name.to_owned()];
+    found.writers = vec![Writer::new(name, "a"), Writer::new(name, "b")];
+    found.add_field(Field::new(name.to_owned().into(), Label::Undo));
     found.pods = vec![name.to_owned()];
     found.actions = vec![name.to_owned()];
-    found.fix = Some(name.to_owned());
+    found.fix = name.to_owned();
     for (second, writer) in (0..100).zip(found.writers.clone().iter().cycle()) {
         found.last_write = START + Span::secs(second);
-        found.count_write(writer, second < 50, found.last_write);
-        found.timeline.add_field(writer, name);
+        let field = found.fields[0].path.clone();
+        found.timeline.count(writer, Some(&field), found.last_write);
     }
+    found
+        .timeline
+        .mark_stopped(50, START + Span::secs(50), found.last_write);
+    found.acted_at = Some(START + Span::secs(50));
+    (found.writes, found.stopped_writes) = (100, 50);
     found
 }
 
 fn page(loops: Vec<Loop>, text: &str) -> String {
     let report = HtmlReport {
-        loops: &merge_loops(loops),
+        loops: &loops,
+        suspects: &loops,
         source: text.to_owned(),
         notes: vec![text.to_owned()],
         now: START + Span::secs(100),

@@ -9,16 +9,14 @@ use futures::future::{OptionFuture, join, join_all};
 use kube::api::ListParams;
 use tokio::time::Instant;
 
+use crate::cluster::{Bid, Claims, WatchedKinds};
 use crate::config::{Config, Kind};
 use crate::guards::vpa::{
     DUPLICATE_TARGET, HPA_DUPLICATE_TARGET, HPA_OVERLAP, MAX_NEIGHBOURS, MISSING_TARGET,
     PDB_BLOCKS_DRAIN, holds_target, judge_autoscaling, least_size,
 };
 use crate::guards::{Autoscaling, RuleSet, TargetLookup};
-use crate::k8s::{
-    ABSENT_LASTS, ApiError, Bid, Claims, Collection, Discovery, WatchedKinds, by_deadline,
-    is_path_segment,
-};
+use crate::k8s::{ABSENT_LASTS, ApiError, Collection, Discovery, by_deadline, is_path_segment};
 use crate::model::autoscaling::{
     Detail, DisruptionBudget, HPA, Reference, SCALED_OBJECT, Summary, VPA,
 };

@@ -9,15 +9,15 @@ use tokio::time::Instant;
 use super::autoscaling::AutoscalingLookup;
 use super::found::Found;
 use super::replicas::{applier_of_new_target, autoscaled_workload, changes_replicas};
+use crate::cluster::{Claims, Parents, WatchedKinds};
 use crate::config::{Config, Kind, ParentRule, QuantityAction};
 use crate::guards::{ORPHAN, ParentLookup, parent_name};
 use crate::json::same;
-use crate::k8s::{
-    Claims, Discovery, Namespaces, Parents, Peers, Schemas, WatchedKinds, by_deadline,
-};
+use crate::k8s::{Discovery, Namespaces, Schemas, by_deadline};
 use crate::model::autoscaling::{V1_METRICS, is_autoscaling_kind};
 use crate::model::quantity::QuantityFields;
 use crate::model::{Finding, Operation, Uncertainty, Write, is_custom_group};
+use crate::status::Peers;
 
 /// Reviews that may wait on the API server at once, so that a storm is not passed on to it.
 pub const CONCURRENT_LOOKUPS: usize = 64;

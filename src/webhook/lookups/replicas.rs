@@ -1,9 +1,10 @@
 //! Finds out whether both a manifest and an autoscaler set a workload's `replicas`. That only warns.
 
+use crate::cluster::WatchedKinds;
 use crate::config::Config;
 use crate::guards::Autoscaling;
 use crate::guards::vpa::{MAX_NEIGHBOURS, replicas_applier};
-use crate::k8s::{ABSENT_LASTS, Discovery, WatchedKinds, is_path_segment};
+use crate::k8s::{ABSENT_LASTS, Discovery, is_path_segment};
 use crate::model::Write;
 use crate::model::autoscaling::{Reference, Summary};
 

@@ -1,0 +1,287 @@
+//! Turns the writes of a log into observations. It keeps each object's last version to compare.
+
+use serde_json::json;
+
+use super::sent::version_after;
+use super::write::{AuditWrite, Content, Outcome, Verb};
+use crate::config::Config;
+use crate::json::{Document, Node};
+use crate::loops::classify::Update;
+use crate::loops::detector::Detector;
+use crate::loops::ledger::{Ledger, Source};
+use crate::loops::observation::{self, Attempts, Effect, Observation};
+use crate::loops::streaks::Streak;
+use crate::loops::versions::{LastVersions, NewVersion};
+use crate::model::{Object, ObjectId};
+use crate::util::{BoundedMap, Span, Time, digest, printable};
+
+const VERSIONS_BYTES: usize = 24 << 20;
+const ORIGINS_BYTES: usize = 8 << 20;
+const MAX_ENDED: usize = 2_000;
+const MAX_POD_NAMES: usize = 5_000;
+/// What is made for a Pod is made this soon after it.
+const FOLLOWS_A_POD_WITHIN: Span = Span::secs(60);
+/// What the API server makes the end of a generated name of.
+const GENERATED_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
+
+pub struct AuditObserver<'a> {
+    pub detector: Detector,
+    config: &'a Config,
+    versions: LastVersions,
+    /// The owners and the `generateName` of created objects, since a delete shows neither.
+    origins: LastVersions,
+    /// When each Pod was last written, by its namespace and name. A generated name is empty.
+    pods: BoundedMap<Time>,
+}
+
+/// One write, and what it was made to.
+#[derive(Clone, Copy)]
+struct Logged<'a> {
+    write: &'a AuditWrite,
+    object: ObjectId<'a>,
+}
+
+impl Logged<'_> {
+    /// Two versions of an API may spell one object differently.
+    fn key(&self) -> u64 {
+        digest((self.object.key(), self.object.version))
+    }
+
+    fn how_it_was_stopped(&self) -> Option<observation::Outcome> {
+        if self.was_acted_on(&["absorb"]) {
+            Some(observation::Outcome::Skipped)
+        } else {
+            self.was_acted_on(&["hold", "restore"])
+                .then_some(observation::Outcome::Dropped)
+        }
+    }
+
+    fn report(&self, content: Node, effect: Effect, detector: &mut Detector, config: &Config) {
+        let content = &Object::new(content);
+        let observation = Observation {
+            object: ObjectId {
+                uid: &content.uid.text(),
+                ..self.object
+            },
+            content,
+            time: self.write.time(),
+            user: &self.write.user,
+            manager: &self.write.manager,
+            pod: &self.write.pod,
+            effect,
+        };
+        detector.observe(&observation, config);
+    }
+
+    fn was_acted_on(&self, wanted: &[&str]) -> bool {
+        self.write
+            .actions
+            .iter()
+            .any(|action| wanted.contains(&action.as_str()))
+    }
+}
+
+impl<'a> AuditObserver<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        AuditObserver {
+            detector: Detector::new(Source::AuditLog, Ledger::new(MAX_ENDED)),
+            config,
+            versions: LastVersions::new(VERSIONS_BYTES),
+            origins: LastVersions::new(ORIGINS_BYTES),
+            pods: BoundedMap::new(MAX_POD_NAMES),
+        }
+    }
+
+    pub fn observe(
+        &mut self,
+        write: &AuditWrite,
+        object: ObjectId,
+        body: Option<Document<'static>>,
+    ) {
+        let logged = Logged { write, object };
+        if write.target.is_pod() {
+            let key = digest((object.namespace, object.name));
+            *self.pods.entry(key, |last| *last, Time::default) = write.time();
+        }
+        match (write.verb, write.outcome) {
+            (Verb::Create, Outcome::Succeeded) => self.create(logged, body),
+            (Verb::Delete, Outcome::Succeeded) => {
+                self.versions.take(logged.key());
+                let origin = self.origins.take(object.key());
+                let content = origin
+                    .as_ref()
+                    .map_or(Node::default(), |origin| origin.document.root());
+                logged.report(content, Effect::Delete, &mut self.detector, self.config);
+            }
+            (Verb::Create | Verb::Delete, _) => {}
+            (_, Outcome::Succeeded) => self.update(logged, body),
+            (_, Outcome::Conflict) => self.attempt(logged, observation::Outcome::Conflict),
+            // The first release's breakers answered 429 too.
+            _ if logged.was_acted_on(&["slow", "throttle", "deny"]) => {
+                self.attempt(logged, observation::Outcome::Throttled);
+            }
+            _ => {}
+        }
+        for action in &write.actions {
+            (self.detector.ledger).add_action(object.key(), &printable(action, 30), write.time());
+        }
+    }
+
+    fn attempt(&mut self, logged: Logged, outcome: observation::Outcome) {
+        let attempt = Effect::Attempts(Attempts::one(outcome, logged.write.time()));
+        logged.report(Node::default(), attempt, &mut self.detector, self.config);
+    }
+
+    /// Whether the name is that of a Pod, as far as a log with no bodies tells.
+    fn is_named_after_a_pod(&self, Logged { write, object }: Logged) -> bool {
+        let suffix = object.name.rsplit('-').next().unwrap_or("");
+        let is_generated = suffix.len() == 5
+            && suffix
+                .chars()
+                .all(|letter| GENERATED_LETTERS.contains(letter));
+        let mut names = [object.name].into_iter().chain(is_generated.then_some(""));
+        !write.target.is_pod()
+            && !object.name.is_empty()
+            && names.any(|name| {
+                let written = self.pods.get(digest((object.namespace, name)));
+                written.is_some_and(|written| write.time() - *written <= FOLLOWS_A_POD_WITHIN)
+            })
+    }
+
+    fn keep(&mut self, logged: Logged, document: Document<'static>) {
+        let version = NewVersion {
+            key: logged.key(),
+            group: 0,
+            document,
+            is_wanted: self.detector.ledger.has_object(logged.object.key()),
+        };
+        self.versions.put(version, logged.write.time());
+    }
+
+    fn create(&mut self, logged: Logged, body: Option<Document<'static>>) {
+        let Some(body) =
+            body.or_else(|| stand_in_for(logged.object.name, self.is_named_after_a_pod(logged)))
+        else {
+            return;
+        };
+        let created = Object::new(body.root());
+        let name = created.name.text();
+        let write = logged.write;
+        let mut logged = logged;
+        if logged.object.name.is_empty() {
+            logged.object.name = if name.is_empty() {
+                &logged.write.id
+            } else {
+                &name
+            };
+        }
+        logged.report(body.root(), Effect::Create, &mut self.detector, self.config);
+
+        let generate_name = body.root().get("metadata").get("generateName");
+        if created.uid.exists() && (created.owners.exists() || generate_name.exists()) {
+            let [name, owners] = [generate_name, created.owners]
+                .map(|field| if field.exists() { field.raw() } else { "null" });
+            let origin =
+                format!(r#"{{"metadata":{{"generateName":{name},"ownerReferences":{owners}}}}}"#);
+            if let Ok(document) = Document::parse(origin) {
+                let key = logged.object.key();
+                let origin = NewVersion {
+                    key,
+                    group: 0,
+                    document,
+                    is_wanted: false,
+                };
+                self.origins.put(origin, logged.write.time());
+            }
+        }
+        let version = NewVersion {
+            key: logged.key(),
+            group: 0,
+            is_wanted: false,
+            document: body,
+        };
+        if write.content != Content::Unknown {
+            self.versions.put(version, write.time());
+        }
+    }
+
+    fn update(&mut self, logged: Logged, body: Option<Document<'static>>) {
+        let write = logged.write;
+        let is_status = write.target.subresource == "status";
+        let before = self
+            .versions
+            .get(logged.key())
+            .map(|before| Object::new(before.root()));
+        let after = match body {
+            Some(body)
+                if write.content == Content::Stored && write.target.subresource != "scale" =>
+            {
+                Some(body)
+            }
+            Some(body) => version_after(
+                write,
+                body.root(),
+                before.as_ref().map(|before| before.root),
+            ),
+            None => None,
+        };
+        let stopped = logged.how_it_was_stopped();
+        // A request shows what was sent, and not what churnguard made of it.
+        if let Some(outcome) = stopped.filter(|_| write.content != Content::Stored) {
+            return self.attempt(logged, outcome);
+        }
+        let Some(after) = after else {
+            self.versions.take(logged.key());
+            let opaque = Effect::Opaque { is_status };
+            return logged.report(Node::default(), opaque, &mut self.detector, self.config);
+        };
+        let new = &Object::new(after.root());
+        match &before {
+            // Two requests may be stored in the other order than they came in.
+            Some(old) if new.is_older_than(old) && new.version_number().is_some() => return,
+            Some(old) => {
+                let update = Update {
+                    object: logged.object,
+                    old,
+                    new,
+                    subresource: &write.target.subresource,
+                    is_stored: &|_| true,
+                    time: write.time(),
+                };
+                let differences = update.differences();
+                let is_new_version = write.content == Content::Stored && old.is_older_than(new);
+                if differences.is_empty() && !is_new_version {
+                    return self.attempt(logged, stopped.unwrap_or(observation::Outcome::NoOp));
+                }
+                let changes = &update.classify(&differences, self.config);
+                logged.report(
+                    new.root,
+                    Effect::Update { old, changes },
+                    &mut self.detector,
+                    self.config,
+                );
+            }
+            None => {
+                let unsampled = Effect::Unsampled {
+                    versions: Streak::default(),
+                };
+                logged.report(new.root, unsampled, &mut self.detector, self.config);
+            }
+        }
+        self.keep(logged, after);
+        if logged.was_acted_on(&["slow"]) {
+            self.attempt(logged, observation::Outcome::Paced);
+        }
+    }
+}
+
+/// With no body, only their names show that objects belong together: there is none yet, or its end
+/// looks generated.
+fn stand_in_for(name: &str, is_named_after_a_pod: bool) -> Option<Document<'static>> {
+    let (prefix, suffix) = name.split_at(name.rfind('-').map_or(0, |dash| dash + 1));
+    let looks_generated = !is_named_after_a_pod
+        && !prefix.is_empty()
+        && suffix.contains(|letter: char| letter.is_ascii_digit());
+    let generate_name = (name.is_empty() || looks_generated).then_some(prefix);
+    Document::parse(json!({"metadata": {"generateName": generate_name}}).to_string()).ok()
+}

@@ -1,0 +1,578 @@
+//! A loop that is under way, or suspected: its record, its objects, and how long each goes on.
+
+use indexmap::IndexMap;
+
+use super::fixes::{application_of, fix_for};
+use super::parties::{Parties, writer_of_lane};
+use super::record::{Field, Loop, Member, Source, State};
+use super::tally::Tally;
+use crate::config::{Config, LoopSettings};
+use crate::loops::classify::Changes;
+use crate::loops::observation::{Attempts, Effect, Observation, Outcome};
+use crate::loops::streaks::{Detection, Streak};
+use crate::loops::thresholds::{GAPS_OF_SILENCE, SHORTEST_SILENCE, SUSPECTED_FOR};
+use crate::loops::writer::Writer;
+use crate::model::{Action, Pattern};
+use crate::util::{Span, Time, printable};
+
+const MAX_PODS: usize = 4;
+/// Unsampled writes keep a loop alive for this long after a sampled one has shown it.
+const UNSAMPLED_FOR: Span = Span::secs(60);
+/// Time for the next sampled writes to show the loop again.
+const AFTER_UNSAMPLED: Span = Span::secs(15);
+const HARDLY_LOWER: f64 = 0.9;
+const NOT_LOWERED: &str =
+    "Its breaker has not lowered what is stored. `churnguard block` ends a loop for good.";
+
+/// A streak has met a threshold on one object.
+pub struct Finding<'a> {
+    pub detection: &'a Detection,
+    pub observation: &'a Observation<'a>,
+    /// Stands for the object, or for all the objects of a flood.
+    pub key: u64,
+    pub fields: Vec<Field>,
+    pub writers: Vec<Writer>,
+    pub source: Source,
+    /// The streak's writes, less those that are about to be counted.
+    pub earlier_writes: u32,
+}
+
+/// What the breakers have to say about a loop.
+#[derive(Clone, Debug, Default)]
+pub struct Remark {
+    pub note: Option<String>,
+    /// Its writer came back after a skipped write, at a slow pace. So it runs on a timer, and is no loop.
+    pub is_heartbeat: bool,
+}
+
+pub struct LiveMember {
+    pub member: Member,
+    uid: String,
+    last_write: Time,
+    ends: Time,
+}
+
+pub struct LiveLoop {
+    /// Without its members and its timeline. [`Self::refresh`] brings the rest up to date.
+    pub record: Loop,
+    pub members: IndexMap<u64, LiveMember>,
+    /// Other objects that loop alike join it.
+    pub is_group: bool,
+    /// How many objects a streak over the kind has. They join one by one, with their next write.
+    objects_in_streak: usize,
+    pub parties: Parties,
+    tally: Tally,
+    pub ends: Time,
+    confirmed: Time,
+    /// The write that is being observed has confirmed it, and is yet to be counted.
+    is_just_confirmed: bool,
+    /// Of late, the share of its objects' versions that were its own.
+    share_of_versions: f64,
+    uncounted_share: f64,
+    has_held_values: bool,
+    stopped_or_paced: Streak,
+    slowed_until: Time,
+    application: Option<String>,
+    /// Replaces its likely fix.
+    pub advice: Option<String>,
+    pub remark: Remark,
+    /// Until then it only follows another loop, or is ignored.
+    pub hidden_until: Time,
+    /// A loop that a breaker has ended starts again at each resync, and its end is no news then.
+    pub has_ended_before: bool,
+}
+
+impl LiveLoop {
+    /// `record` is a new one, or one that had ended.
+    pub fn new(mut record: Loop, since: Time) -> Self {
+        let mut parties = Parties::default();
+        record
+            .writers
+            .iter()
+            .for_each(|writer| parties.add_found(writer));
+        let mut tally = Tally::new(since);
+        tally.continue_from(&mut record);
+        LiveLoop {
+            members: IndexMap::new(),
+            is_group: record.is_many(),
+            objects_in_streak: 0,
+            parties,
+            tally,
+            ends: since,
+            confirmed: since,
+            is_just_confirmed: false,
+            share_of_versions: 1.0,
+            uncounted_share: 0.0,
+            has_held_values: false,
+            stopped_or_paced: Streak::default(),
+            slowed_until: Time::EPOCH,
+            application: None,
+            advice: None,
+            remark: Remark::default(),
+            hidden_until: Time::EPOCH,
+            has_ended_before: record.was_slowed,
+            record,
+        }
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.record.state == State::Suspected
+    }
+
+    pub fn has_ended(&self, now: Time) -> bool {
+        let is_suspected_fight = self.is_suspect() && self.record.pattern == Pattern::Fight;
+        now >= self.ends && !(is_suspected_fight && now - self.confirmed < SUSPECTED_FOR)
+    }
+
+    pub fn is_like(&self, fields: &[Field], writers: &[Writer]) -> bool {
+        self.record.shares_a_field(fields) && self.parties.are_like(writers)
+    }
+
+    pub fn add_member(&mut self, key: u64, member: Member, last_write: Time) -> &mut LiveMember {
+        self.members.entry(key).or_insert(LiveMember {
+            member,
+            uid: String::new(),
+            last_write,
+            ends: last_write,
+        })
+    }
+
+    pub fn confirm(&mut self, finding: Finding, config: &LoopSettings) {
+        let Finding {
+            detection,
+            observation,
+            ..
+        } = finding;
+        let now = observation.time;
+        self.is_just_confirmed = true;
+        if detection.is_suspect
+            && !self.is_suspect()
+            && !self.parties.has_two_users_of_one_manager()
+        {
+            return;
+        }
+        if !detection.is_suspect && self.is_suspect() {
+            self.record.state = State::Active;
+        }
+        let silence = detection.streak.silence(config);
+        self.confirmed = now;
+        self.ends = self.ends.max(now + silence);
+        self.add_earlier_writes(&finding);
+        let object_silence = detection
+            .objects
+            .map_or(silence, |(_, gap)| gap.times(GAPS_OF_SILENCE / 2.0));
+        self.refresh_member(&finding, now + silence.max(object_silence));
+
+        finding
+            .writers
+            .iter()
+            .for_each(|writer| self.parties.add_found(writer));
+        finding
+            .fields
+            .into_iter()
+            .for_each(|field| self.record.add_field(field));
+        self.record.evidence = detection.evidence.or(self.record.evidence);
+        if finding.source != Source::Admission {
+            self.record.source = finding.source;
+        }
+        if self.application.is_none() {
+            self.application = application_of(observation.content, config);
+        }
+    }
+
+    /// Counts the writes that led up to the finding, unless they have been counted.
+    fn add_earlier_writes(&mut self, finding: &Finding) {
+        let Finding {
+            detection,
+            observation,
+            key,
+            ..
+        } = *finding;
+        let now = observation.time;
+        let started = detection.streak.started;
+        let member = self.members.get(&key);
+        let counted_until = match (detection.objects, member) {
+            (_, Some(member)) if now < member.ends || self.is_suspect() => now,
+            (Some(_), _) if self.members.values().any(|member| now < member.ends) => now,
+            (_, Some(member)) => member.last_write,
+            _ => Time::EPOCH,
+        };
+        let from = started.max(counted_until);
+        let share = (now - from).as_secs_f64() / (now - started).as_secs_f64().max(0.001);
+        let writes = (f64::from(finding.earlier_writes) * share).round() as u32;
+        self.tally.add_earlier(&finding.writers, writes, from, now);
+        self.record.since = self.record.since.min(from);
+        let of_object = match detection.objects {
+            Some((objects, _)) => {
+                self.is_group = true;
+                self.objects_in_streak = objects;
+                let is_new = member.is_none();
+                if is_new {
+                    finding.earlier_writes / objects.max(1) as u32
+                } else {
+                    0
+                }
+            }
+            None => writes,
+        };
+        let live = self.add_member(key, Member::of(&observation.object.to_ref()), now);
+        live.member.writes += u64::from(of_object);
+    }
+
+    fn refresh_member(&mut self, finding: &Finding, ends: Time) {
+        let Some(live) = self.members.get_mut(&finding.key) else {
+            return;
+        };
+        live.ends = live.ends.max(ends);
+        let Observation {
+            object, content, ..
+        } = finding.observation;
+        if let Some(flood) = &finding.detection.flood {
+            live.member.name.clone_from(&flood.name);
+            live.member.owner = flood.owner.clone().map(Box::new);
+            live.member.created = Some(flood.count);
+        } else if content.exists() {
+            live.member.is_opted_out = content.is_opted_out();
+            live.uid = printable(object.uid, 36);
+        }
+    }
+
+    /// Returns whether the object still takes part.
+    fn count_for_member(&mut self, key: u64, writes: u32, now: Time) -> bool {
+        let is_slowed = now < self.slowed_until;
+        let is_suspect = self.is_suspect();
+        let Some(live) = self
+            .members
+            .get_mut(&key)
+            .filter(|live| now < live.ends || is_slowed || is_suspect)
+        else {
+            return false;
+        };
+        live.member.writes += u64::from(writes);
+        live.last_write = now;
+        true
+    }
+
+    /// Creates, no-ops or conflicts.
+    pub fn count(&mut self, key: u64, observation: &Observation) {
+        let now = observation.time;
+        let (writes, since) = match &observation.effect {
+            Effect::Attempts(attempts) => {
+                self.record.is_probed = attempts.is_probed;
+                (attempts.writes, attempts.since)
+            }
+            _ => (1, now),
+        };
+        self.is_just_confirmed = false;
+        if !self.count_for_member(key, writes, now) {
+            return;
+        }
+        let is_from_pods = self.record.source == Source::Admission;
+        let last_write = self.tally.last_write;
+        if is_from_pods && last_write > self.record.since && since - last_write > SHORTEST_SILENCE {
+            // It was kept between two probes.
+            self.record.is_estimate = true;
+            self.tally.fill_gap(self.parties.found(), since);
+        }
+        let writer = self.writer_of(observation);
+        self.tally.add_many(&writer, writes, since, now);
+        if is_from_pods {
+            self.keep_until(key, now + SHORTEST_SILENCE);
+        }
+    }
+
+    /// Of several objects, each takes part only for as long as it is written.
+    fn keep_until(&mut self, key: u64, time: Time) {
+        self.ends = self.ends.max(time);
+        if let Some(live) = self.members.get_mut(&key) {
+            live.ends = live.ends.max(time);
+        }
+    }
+
+    pub fn keep_all_until(&mut self, time: Time) {
+        self.ends = self.ends.max(time);
+        self.members
+            .values_mut()
+            .for_each(|live| live.ends = live.ends.max(time));
+    }
+
+    fn writer_of(&mut self, observation: &Observation) -> Writer {
+        let pods = &mut self.record.pods;
+        if !observation.pod.is_empty() && pods.len() < MAX_PODS {
+            let pod = printable(observation.pod, 253);
+            if !pods.contains(&pod) {
+                pods.push(pod);
+            }
+        }
+        Writer::new(observation.user, observation.manager)
+    }
+
+    /// A stored version of one of its objects. Its `changes` are not known from a log with no bodies.
+    pub fn count_update(&mut self, key: u64, observation: &Observation, changes: Option<&Changes>) {
+        let now = observation.time;
+        let fields = changes.map_or(&[][..], |changes| &changes.fields);
+        let of_loop = fields
+            .iter()
+            .find_map(|change| Some((change, self.record.field_at(&change.path)?.clone())));
+        let is_alike = of_loop.is_some() || (self.record.fields.is_empty() && fields.is_empty());
+        let is_party = self
+            .parties
+            .may_include(&Writer::new(observation.user, observation.manager));
+        let is_own = std::mem::take(&mut self.is_just_confirmed) || (is_alike && is_party);
+        self.share_of_versions += (f64::from(u8::from(is_own)) - self.share_of_versions) / 16.0;
+        let is_held = of_loop.as_ref().is_some_and(|(change, _)| change.is_held);
+        self.has_held_values |= is_held;
+        if self.has_held_values && (is_held || !is_own) {
+            self.tally.add_other_version(now);
+        }
+        if !is_own || !self.count_for_member(key, 1, now) {
+            return;
+        }
+        let writer = self.writer_of(observation);
+        if is_held {
+            self.tally.add_stopped(&writer, 1, now, now);
+            self.note_action(Action::Hold.name(), now);
+        } else {
+            self.tally
+                .add_one(&writer, of_loop.as_ref().map(|(_, field)| field), now);
+        }
+    }
+
+    /// A version that is taken for one of its own as often as the sampled ones were.
+    pub fn count_unsampled(&mut self, key: u64, now: Time) {
+        let is_confirmed = std::mem::take(&mut self.is_just_confirmed);
+        self.uncounted_share += if is_confirmed {
+            1.0
+        } else {
+            self.share_of_versions
+        };
+        if self.uncounted_share < 1.0 {
+            return;
+        }
+        self.uncounted_share -= 1.0;
+        if !self.count_for_member(key, 1, now) {
+            return;
+        }
+        self.record.is_estimate = true;
+        self.tally.add_by_anyone(now);
+        if now - self.confirmed <= UNSAMPLED_FOR
+            && let Some(live) = self.members.get_mut(&key)
+        {
+            live.ends = live.ends.max(now + AFTER_UNSAMPLED);
+            self.ends = self.ends.max(live.ends);
+        }
+    }
+
+    /// An object that is written as often as the loop's own, by one of its writers, and never sampled.
+    pub fn add_unsampled_member(&mut self, key: u64, observation: &Observation, versions: Streak) {
+        let now = observation.time;
+        let earlier = versions.count.saturating_sub(1);
+        self.tally
+            .add_earlier(self.parties.found(), earlier, versions.started, now);
+        let live = self.add_member(key, Member::of(&observation.object.to_ref()), now);
+        live.member.writes += u64::from(earlier);
+        live.ends = now + AFTER_UNSAMPLED;
+    }
+
+    pub fn count_attempts(
+        &mut self,
+        key: u64,
+        observation: &Observation,
+        attempts: &Attempts,
+        config: &LoopSettings,
+    ) {
+        let Attempts {
+            outcome,
+            writes,
+            since,
+            ..
+        } = *attempts;
+        let now = observation.time;
+        self.is_just_confirmed = false;
+        let writer = self.writer_of(observation);
+        self.parties.add_reviewed(&writer, writes.into());
+        let action = match outcome {
+            Outcome::Paced => Action::Slow(Span::ZERO),
+            Outcome::Skipped => Action::Absorb,
+            Outcome::Restored => Action::Restore,
+            Outcome::Dropped | Outcome::HeldPastLimit => Action::Hold,
+            Outcome::Throttled => Action::Throttle(Span::ZERO),
+            Outcome::Stored | Outcome::NoOp | Outcome::Conflict => return,
+        };
+        self.note_action(action.name(), since);
+        self.stopped_or_paced
+            .add_many(writes, since, config.window, now);
+        let until = now + self.stopped_or_paced.silence(config);
+        self.keep_until(key, until);
+        if outcome.is_by_breaker() {
+            self.slowed_until = until;
+            self.record.was_slowed = true;
+        }
+        if outcome.is_stopped() {
+            // A breaker's writes are all counted for its first object.
+            self.count_for_member(key, if self.is_group { 0 } else { writes }, now);
+            self.tally.add_stopped(&writer, writes, since, now);
+        } else {
+            self.tally.note_action(now);
+        }
+    }
+
+    pub fn note_action(&mut self, action: &str, time: Time) {
+        self.record.add_action(action);
+        if !action.starts_with("would ") && action != Action::Warn.name() {
+            self.record
+                .acted_at
+                .get_or_insert(time.max(self.record.since));
+        }
+    }
+
+    /// Takes in another loop of the same cause.
+    pub fn absorb(&mut self, other: LiveLoop) {
+        self.is_group = true;
+        self.objects_in_streak = self.objects_in_streak.max(other.objects_in_streak);
+        self.members.extend(other.members);
+        self.parties.absorb(&other.parties);
+        self.tally.absorb(other.tally);
+        self.ends = self.ends.max(other.ends);
+        self.confirmed = self.confirmed.max(other.confirmed);
+        self.slowed_until = self.slowed_until.max(other.slowed_until);
+        self.has_held_values |= other.has_held_values;
+        let ours = &mut self.record;
+        let theirs = other.record;
+        theirs
+            .fields
+            .into_iter()
+            .for_each(|field| ours.add_field(field));
+        theirs
+            .actions
+            .iter()
+            .for_each(|action| ours.add_action(action));
+        ours.since = ours.since.min(theirs.since);
+        ours.acted_at = ours.acted_at.into_iter().chain(theirs.acted_at).min();
+        ours.was_slowed |= theirs.was_slowed;
+        ours.is_estimate |= theirs.is_estimate;
+    }
+
+    /// Takes in a hot writer that has turned out to be a part of this fight.
+    pub fn absorb_side_effect(&mut self, other: LiveLoop) {
+        let Loop {
+            since,
+            last_write,
+            writes,
+            fields,
+            ..
+        } = other.record;
+        let share = (self.record.since - since).as_secs_f64()
+            / (last_write - since).as_secs_f64().max(0.001);
+        let earlier = (writes as f64 * share.min(1.0)) as u32;
+        self.tally
+            .timeline
+            .spread(other.parties.found(), earlier, since, self.record.since);
+        self.record.since = self.record.since.min(since);
+        fields
+            .into_iter()
+            .for_each(|field| self.record.add_field(field));
+    }
+
+    /// Takes in what was counted of it before a pause, or by the last leader.
+    pub fn continue_from(&mut self, mut earlier: Loop) {
+        if earlier.last_write <= self.record.since {
+            self.tally.continue_from(&mut earlier);
+        }
+        self.has_ended_before |= earlier.was_slowed && earlier.state == State::Ended;
+        self.record.since = self.record.since.min(earlier.since);
+        self.record.acted_at = earlier.acted_at.or(self.record.acted_at);
+    }
+
+    fn takes_part(&self, live: &LiveMember, now: Time) -> bool {
+        now < live.ends || now < self.slowed_until || now >= self.ends || self.is_suspect()
+    }
+
+    /// Returns the keys of the objects that are forgotten, since they have long left it.
+    pub fn forget_former_members(&mut self, config: &LoopSettings, now: Time) -> Vec<u64> {
+        if now < self.slowed_until || self.members.values().all(|live| now >= live.ends) {
+            return Vec::new();
+        }
+        let former = self
+            .members
+            .extract_if(.., |_, live| now - live.ends > config.window);
+        former.map(|(key, _)| key).collect()
+    }
+
+    pub fn refresh(&mut self, config: &Config, now: Time) {
+        if self.is_suspect()
+            && self.record.pattern == Pattern::Fight
+            && self.parties.has_two_users_of_one_manager()
+        {
+            self.record.state = State::Active;
+        }
+        if !self.is_suspect() {
+            self.record.state = if now < self.slowed_until {
+                State::Slowed
+            } else {
+                State::Active
+            };
+        }
+        let mut current = self
+            .members
+            .values()
+            .filter(|live| self.takes_part(live, now));
+        if let Some(first) = current.next().or(self.members.values().next()) {
+            let count = 1 + current.count();
+            let record = &mut self.record;
+            record.object.namespace.clone_from(&first.member.namespace);
+            record.object.name.clone_from(&first.member.name);
+            record.object.uid.clone_from(&first.uid);
+            record.object_count = count.max(self.objects_in_streak);
+            record.members = vec![first.member.clone()];
+        }
+        let record = &mut self.record;
+        record.writers = self.parties.writers(record.pattern == Pattern::Fight);
+        self.tally.fill_in(record, now);
+        record.fix = match &self.advice {
+            Some(advice) => advice.clone(),
+            None => fix_for(record, self.application.as_deref(), &config.loops),
+        };
+    }
+
+    /// The record as of the last refresh, with its objects and its timeline.
+    pub fn to_record(&self, now: Time) -> Loop {
+        let mut record = self.record.clone();
+        let current = self
+            .members
+            .values()
+            .filter(|live| self.takes_part(live, now));
+        let members: Vec<Member> = current.map(|live| live.member.clone()).collect();
+        if !members.is_empty() {
+            record.members = members;
+        }
+        record.object_count = record.object_count.max(record.members.len());
+        record.timeline = self.tally.timeline.clone();
+        (record.timeline).rename_lanes(|lane| writer_of_lane(lane, &record.writers));
+        record.note.clone_from(&self.remark.note);
+        self.claim_only_what_is_done(&mut record, now);
+        record
+    }
+
+    fn claim_only_what_is_done(&self, record: &mut Loop, now: Time) {
+        let has_no_effect = self.tally.is_measured(now)
+            && record.peak_per_minute > 0.0
+            && record.stored_per_minute >= Some(record.peak_per_minute * HARDLY_LOWER);
+        if record.state == State::Slowed && has_no_effect {
+            record.actions.clear();
+            record.note = Some(NOT_LOWERED.to_owned());
+        } else if record.state != State::Slowed {
+            // Another guard is acting on it, or would be.
+            let mut actions = record.actions.iter();
+            let is_guarded =
+                !record.was_slowed && actions.any(|action| action != Action::Warn.name());
+            record.note.take_if(|_| is_guarded);
+            if record.was_slowed && now < self.ends {
+                let of_breakers = [Action::Absorb.name(), Action::Slow(Span::ZERO).name()];
+                record
+                    .actions
+                    .retain(|action| !of_breakers.contains(&action.as_str()));
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The one ledger of loops.
+//!
+//! ```text
+//!  finding ─► suspected ─► active ◄─► slowed
+//!     │           │        ▲   │        │
+//!     └───────────┼────────┘   ▼        │
+//!                 ▼          ended ◄────┘
+//!             forgotten
+//! ```
+//!
+//! A finding is about one object. It goes to that object's loop, or joins a group of objects that
+//! loop alike, or opens a loop. From then on each of the loop's writes is counted there once, and
+//! every figure that is shown anywhere comes from that count.
+
+mod book;
+mod entries;
+mod fixes;
+mod history;
+mod live;
+mod meter;
+mod parties;
+mod record;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod upkeep;
+
+pub use book::Ledger;
+pub use entries::{LoopEntry, as_entries, readable};
+pub use history::read_history;
+pub use live::{Finding, Remark};
+pub use record::{Field, Loop, Member, Source, State};
+pub use timeline::{Lane, SAMPLES_PER_LANE, Timeline};

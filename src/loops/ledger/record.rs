@@ -1,0 +1,440 @@
+//! The record of one loop: the same writers changing the same fields of a kind, on any number of objects.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::timeline::Timeline;
+use crate::config::LoopFacts;
+use crate::json::Step;
+use crate::loops::classify::{FieldPath, Label};
+use crate::loops::thresholds::STORM_PER_SECOND;
+use crate::loops::writer::Writer;
+use crate::model::{Evidence, ObjectRef, Pattern};
+use crate::util::{Span, Time};
+
+const MAX_FIELDS: usize = 6;
+/// So many items of one list are named by the list.
+const ITEMS_OF_A_LIST: usize = 3;
+const MAX_ACTIONS: usize = 4;
+/// Of a loop whose objects are too many to list.
+const FEW_MEMBERS: usize = 10;
+const MAX_NAMESPACES: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// It may be a loop, and is none yet or cannot be told from work.
+    Suspected,
+    #[default]
+    Active,
+    /// A breaker is acting on it.
+    Slowed,
+    Ended,
+}
+
+/// What has found the loop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    #[default]
+    #[serde(alias = "all-pods")]
+    Admission,
+    Watch,
+    AuditLog,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Field {
+    pub path: FieldPath,
+    pub label: Label,
+}
+
+impl Field {
+    pub fn new(path: FieldPath, label: Label) -> Self {
+        Field { path, label }
+    }
+}
+
+/// One of a loop's objects. A flood's name is a prefix and `*`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Member {
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: u64,
+    /// Of the objects that a flood has made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<Box<ObjectRef>>,
+    /// How many objects a flood has made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub created: Option<u32>,
+    /// It has the label that keeps breakers away.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_opted_out: bool,
+}
+
+/// The figures are those of all of its objects together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Loop {
+    /// Tells it from the ledger's other loops, in this process only.
+    #[serde(skip)]
+    pub id: u64,
+    pub state: State,
+    pub pattern: Pattern,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Option<Evidence>,
+    pub source: Source,
+    /// The first of its objects.
+    pub object: ObjectRef,
+    /// Its objects, or some of them.
+    pub members: Vec<Member>,
+    pub object_count: usize,
+    /// If some objects are not listed: the namespaces of all, unless those are many too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaces: BTreeSet<String>,
+    /// Some of its writes were not seen one by one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_estimate: bool,
+    /// Its writes are seen only while a probe runs.
+    #[serde(skip)]
+    pub is_probed: bool,
+    pub fields: Vec<Field>,
+    pub writers: Vec<Writer>,
+    /// The writers' pods, where their requests name them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pods: Vec<String>,
+    pub since: Time,
+    pub last_write: Time,
+    /// What the writers send.
+    pub writes_per_minute: f64,
+    /// What is stored, if churnguard holds, throttles, skips or paces the writes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored_per_minute: Option<f64>,
+    pub peak_per_minute: f64,
+    pub writes: u64,
+    /// Those that churnguard kept from being stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_writes: u64,
+    #[serde(default, skip_serializing_if = "Timeline::is_empty")]
+    pub timeline: Timeline,
+    /// When churnguard first did something about it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub acted_at: Option<Time>,
+    /// What churnguard does about it, such as `restore` or `would hold`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub actions: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_slowed: bool,
+    pub fix: String,
+    /// Why it is only reported, or what else there is to know about its breaker.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: Option<String>,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Member {
+    pub fn of(object: &ObjectRef) -> Self {
+        Member {
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            ..Member::default()
+        }
+    }
+
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace
+    }
+}
+
+impl Loop {
+    pub fn new(pattern: Pattern, object: ObjectRef, since: Time, source: Source) -> Self {
+        Loop {
+            id: 0,
+            state: State::Active,
+            pattern,
+            evidence: None,
+            source,
+            members: vec![Member::of(&object)],
+            object,
+            object_count: 1,
+            namespaces: BTreeSet::new(),
+            is_estimate: false,
+            is_probed: false,
+            fields: Vec::new(),
+            writers: Vec::new(),
+            pods: Vec::new(),
+            since,
+            last_write: since,
+            writes_per_minute: 0.0,
+            stored_per_minute: None,
+            peak_per_minute: 0.0,
+            writes: 0,
+            stopped_writes: 0,
+            timeline: Timeline::default(),
+            acted_at: None,
+            actions: Vec::new(),
+            was_slowed: false,
+            fix: String::new(),
+            note: None,
+        }
+    }
+
+    pub fn until(&self) -> Option<Time> {
+        (self.state == State::Ended).then_some(self.last_write)
+    }
+
+    /// The commands' JSON has the totals alone.
+    pub fn drop_timeline(&mut self) {
+        self.timeline = Timeline::default();
+    }
+
+    pub fn is_many(&self) -> bool {
+        self.object_count > 1
+    }
+
+    /// Whether it has objects that are not among its `members`.
+    pub fn is_cut(&self) -> bool {
+        self.members.len() < self.object_count
+    }
+
+    pub fn is_over_fields(&self) -> bool {
+        matches!(self.pattern, Pattern::Fight | Pattern::HotWriter)
+    }
+
+    /// Whether it stores two or more versions a second.
+    pub fn is_storm(&self) -> bool {
+        let versions_per_write = match self.pattern {
+            Pattern::NoOp | Pattern::Conflict => 0.0,
+            Pattern::Recreate => 2.0,
+            Pattern::Fight | Pattern::HotWriter | Pattern::Flood => 1.0,
+        };
+        let stored = self.stored_per_minute.unwrap_or(self.writes_per_minute);
+        stored * versions_per_write >= STORM_PER_SECOND * 60.0
+    }
+
+    /// Between two writes of one of its objects.
+    pub fn object_gap(&self) -> Span {
+        Span::from_secs_f64(60.0 * self.object_count as f64 / self.writes_per_minute.max(0.01))
+    }
+
+    pub fn is_between_writers(&self) -> bool {
+        self.pattern == Pattern::Fight && self.writers.len() > 1
+    }
+
+    pub fn object_of(&self, member: &Member) -> ObjectRef {
+        let is_first = member.is(&self.object.namespace, &self.object.name);
+        ObjectRef {
+            api_version: self.object.api_version.clone(),
+            kind: self.object.kind.clone(),
+            namespace: member.namespace.clone(),
+            name: member.name.clone(),
+            uid: if is_first {
+                self.object.uid.clone()
+            } else {
+                String::new()
+            },
+        }
+    }
+
+    /// Of the objects that a flood makes.
+    pub fn owner(&self) -> Option<&ObjectRef> {
+        self.members.first()?.owner.as_deref()
+    }
+
+    /// How many objects a flood has made.
+    pub fn created(&self) -> Option<u32> {
+        let counts = self.members.iter().filter_map(|member| member.created);
+        counts.reduce(u32::saturating_add)
+    }
+
+    /// The object that its Events go on. A flood's name is that of no object.
+    pub fn event_subject(&self) -> Option<&ObjectRef> {
+        match self.pattern {
+            Pattern::Flood => self.owner(),
+            _ => Some(&self.object),
+        }
+    }
+
+    pub fn is_of_kind(&self, object: &ObjectRef) -> bool {
+        self.object.kind == object.kind && self.object.group() == object.group()
+    }
+
+    pub fn lists(&self, object: &ObjectRef) -> bool {
+        let mut members = self.members.iter();
+        self.is_of_kind(object) && members.any(|member| member.is(&object.namespace, &object.name))
+    }
+
+    /// Whether it may have an object in this namespace that is not listed.
+    pub fn may_have_more_in(&self, namespace: &str) -> bool {
+        self.is_cut() && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
+    }
+
+    /// Lists only a few of its objects, if it has more than `most`.
+    pub fn cut_to(&mut self, most: usize) {
+        if self.members.len() <= most {
+            return;
+        }
+        if !self.is_cut() {
+            self.namespaces =
+                (self.members.iter().map(|member| member.namespace.clone())).collect();
+        }
+        if self.namespaces.len() > MAX_NAMESPACES {
+            self.namespaces.clear();
+        }
+        self.members.truncate(most.min(FEW_MEMBERS));
+    }
+
+    /// Leaves only its objects in this namespace, with their share of its figures. Returns whether
+    /// it may have any. One whose objects are not all listed stays whole.
+    pub fn narrow_to(&mut self, namespace: &str) -> bool {
+        if self.is_cut() {
+            return self.may_have_more_in(namespace);
+        }
+        let (inside, outside): (Vec<Member>, Vec<Member>) =
+            (self.members.iter().cloned()).partition(|member| member.namespace == namespace);
+        let Some(first) = inside.first() else {
+            return false;
+        };
+        if !outside.is_empty() {
+            *self = Loop {
+                object: self.object_of(first),
+                ..self.share_of(inside)
+            };
+        }
+        true
+    }
+
+    /// Its share on each object that it lists.
+    pub fn on_each_object(&self) -> impl Iterator<Item = Loop> {
+        self.members.iter().map(|member| Loop {
+            object: self.object_of(member),
+            ..self.share_of(vec![member.clone()])
+        })
+    }
+
+    /// The loop on only these of its members. Each has the share of the figures that it has of the writes.
+    pub fn share_of(&self, members: Vec<Member>) -> Loop {
+        let weight_of = |members: &[Member]| {
+            members
+                .iter()
+                .map(|member| member.writes.max(1))
+                .sum::<u64>() as f64
+        };
+        let listed = self.members.len() as f64 / self.object_count.max(1) as f64;
+        let share = listed * weight_of(&members) / weight_of(&self.members);
+        let rate = |per_minute: f64| (per_minute * share * 100.0).round() / 100.0;
+        Loop {
+            object_count: members.len(),
+            members,
+            writes_per_minute: rate(self.writes_per_minute),
+            stored_per_minute: self.stored_per_minute.map(rate),
+            peak_per_minute: rate(self.peak_per_minute),
+            writes: (self.writes as f64 * share).round() as u64,
+            stopped_writes: (self.stopped_writes as f64 * share).round() as u64,
+            timeline: Timeline::default(),
+            object: self.object.clone(),
+            namespaces: BTreeSet::new(),
+            fields: self.fields.clone(),
+            writers: self.writers.clone(),
+            pods: self.pods.clone(),
+            actions: self.actions.clone(),
+            fix: self.fix.clone(),
+            note: self.note.clone(),
+            ..*self
+        }
+    }
+
+    /// The one of its fields that `path` is.
+    pub fn field_at(&self, path: &[Step]) -> Option<&FieldPath> {
+        let mut paths = self.fields.iter().map(|field| &field.path);
+        paths.find(|field| field.covers(path))
+    }
+
+    pub fn has_field_under(&self, keys: &[&'static str]) -> bool {
+        self.fields.iter().any(|field| field.path.is_under(keys))
+    }
+
+    /// A write to `status` can change the annotations of Kubernetes' own kinds too.
+    pub fn may_write_status(&self) -> bool {
+        self.fields.is_empty()
+            || self.has_field_under(&["status"])
+            || self.has_field_under(&["metadata"])
+    }
+
+    /// Whether the two have a field in common, or neither has any.
+    pub fn shares_a_field(&self, fields: &[Field]) -> bool {
+        let mut theirs = fields.iter();
+        (self.fields.is_empty() && fields.is_empty())
+            || theirs.any(|theirs| self.fields.iter().any(|ours| ours.path == theirs.path))
+    }
+
+    /// Of too many fields the shallow ones stay, since they say more than a copy of the spec does.
+    pub fn add_field(&mut self, mut field: Field) {
+        let list = field.path.list();
+        if self
+            .fields
+            .iter()
+            .any(|known| known.path == field.path || Some(&known.path) == list.as_ref())
+        {
+            return;
+        }
+        let siblings = self.fields.iter().filter(|known| known.path.list() == list);
+        if siblings.count() + 1 >= ITEMS_OF_A_LIST
+            && let Some(list) = list
+        {
+            field.path = list;
+        }
+        self.fields
+            .retain(|known| known.path.list().as_ref() != Some(&field.path));
+        self.fields.push(field);
+        if self.fields.len() > MAX_FIELDS {
+            self.fields.sort_by_key(|field| field.path.steps().len());
+            self.fields.truncate(MAX_FIELDS);
+        }
+    }
+
+    /// What has been done replaces what would have been.
+    pub fn add_action(&mut self, action: &str) {
+        self.actions
+            .retain(|known| known.strip_prefix("would ") != Some(action));
+        if self.actions.len() < MAX_ACTIONS && !self.actions.iter().any(|known| known == action) {
+            self.actions.push(action.to_owned());
+        }
+    }
+
+    /// For a loop that no entry of `loops.fixes` fits.
+    pub fn general_fix(&self) -> &'static str {
+        self.pattern.likely_fix(self.is_between_writers())
+    }
+
+    pub fn facts(&self) -> LoopFacts<'_> {
+        LoopFacts {
+            group: self.object.group(),
+            kind: &self.object.kind,
+            namespace: &self.object.namespace,
+            name: &self.object.name,
+            fields: self.field_names(),
+            writers: self.writer_names(),
+            pattern: self.pattern,
+            evidence: self.evidence,
+        }
+    }
+
+    pub fn field_names(&self) -> Vec<String> {
+        self.fields
+            .iter()
+            .map(|field| field.path.to_string())
+            .collect()
+    }
+
+    pub fn writer_names(&self) -> Vec<String> {
+        self.writers.iter().map(Writer::to_string).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! The objects under one owner or one `generateName`, which find a `flood`.
+
+use super::detection::Detection;
+use super::pace::Pace;
+use super::streak::Streak;
+use crate::config::LoopSettings;
+use crate::loops::thresholds::{PILE, Run};
+use crate::loops::writer::{WriterId, WriterKind};
+use crate::model::{Evidence, Pattern};
+use crate::util::{Time, printable};
+
+#[derive(Clone, Debug, Default)]
+pub struct FloodStreak {
+    creates: Streak,
+    pace: Pace,
+    /// Created, less those that were seen to be deleted.
+    pub piled_up: u32,
+    /// What all the names start with.
+    prefix: String,
+}
+
+/// What is known beside the creates themselves.
+pub struct Circumstances {
+    pub writer: WriterId,
+    /// Where deletes are not seen, every regular job would seem to pile up.
+    pub sees_deletes: bool,
+    pub has_collisions: bool,
+}
+
+impl FloodStreak {
+    pub fn worth(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
+        let is_live = now - self.creates.last <= config.window;
+        (if is_live { self.piled_up } else { 0 }, self.creates.last)
+    }
+
+    /// `name` is the `generateName`, if there is one.
+    pub fn add_create(&mut self, name: &str, config: &LoopSettings, now: Time) {
+        self.creates.add(config.window, now);
+        self.pace.add(now);
+        if self.creates.count == 1 {
+            self.piled_up = 0;
+            self.prefix = printable(name, 100);
+        }
+        self.piled_up = self.piled_up.saturating_add(1);
+        if !name.starts_with(&self.prefix) {
+            self.shorten_prefix(name);
+        }
+    }
+
+    /// To the last dash that both share, since two hashes may start alike.
+    fn shorten_prefix(&mut self, name: &str) {
+        let pairs = self.prefix.bytes().zip(name.bytes());
+        let shared = pairs.take_while(|(ours, theirs)| ours == theirs).count();
+        self.prefix
+            .truncate(self.prefix.floor_char_boundary(shared));
+        if let Some(dash) = self.prefix.rfind('-') {
+            self.prefix.truncate(dash + 1);
+        }
+    }
+
+    pub fn add_delete(&mut self) {
+        self.piled_up = self.piled_up.saturating_sub(1);
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}*", self.prefix)
+    }
+
+    pub fn detection(
+        &self,
+        circumstances: &Circumstances,
+        config: &LoopSettings,
+        now: Time,
+    ) -> Option<Detection> {
+        let writer = circumstances.writer;
+        let mut storm = Run::Storm.threshold(config).for_people(writer.is_person());
+        let evidence = match writer.kind {
+            WriterKind::Controller | WriterKind::Person => None,
+            WriterKind::ControlPlane if circumstances.has_collisions => Some(Evidence::Collisions),
+            // A person's quick deploys make a few ReplicaSets too.
+            WriterKind::ControlPlane => {
+                storm.writes = config.hot_writes;
+                Some(Evidence::OwnerChanges)
+            }
+        };
+        let has_piled_up = circumstances.sees_deletes
+            && self.piled_up >= PILE
+            && self.creates.duration() >= storm.lasting;
+        let streak = if self.pace.meets(&storm, now) {
+            self.pace.streak
+        } else if has_piled_up {
+            self.creates
+        } else {
+            return None;
+        };
+        Some(Detection::by(writer, Pattern::Flood, streak).with_evidence(evidence))
+    }
+
+    pub fn creates_in_a_row(&self) -> u32 {
+        self.pace.streak.count
+    }
+}

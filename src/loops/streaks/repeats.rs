@@ -1,0 +1,83 @@
+//! One writer's attempts on one object that store nothing: no-ops, conflicts and limited rollouts.
+
+use super::detection::{Detection, Sighting};
+use super::streak::Streak;
+use crate::loops::classify::Label;
+use crate::loops::observation::{Attempts, Outcome};
+use crate::loops::thresholds::Run;
+use crate::model::{Evidence, Pattern};
+use crate::util::{BoundedMap, Span, digest};
+
+const MAX_STREAKS: usize = 5_000;
+
+pub struct RepeatStreaks {
+    streaks: BoundedMap<Streak>,
+    /// How late attempts may be told of, and out of their order.
+    delay: Span,
+}
+
+fn key_of(sighting: Sighting, outcome: Outcome) -> u64 {
+    digest((sighting.object, sighting.observation.user, outcome))
+}
+
+impl RepeatStreaks {
+    pub fn new(delay: Span) -> Self {
+        RepeatStreaks {
+            streaks: BoundedMap::new(MAX_STREAKS),
+            delay,
+        }
+    }
+
+    pub fn add(&mut self, sighting: Sighting, attempts: &Attempts) -> Option<Detection> {
+        let config = &sighting.config.loops;
+        let now = sighting.observation.time;
+        let is_order = attempts
+            .fields
+            .iter()
+            .all(|field| field.label == Label::Order);
+        let (pattern, evidence) = match attempts.outcome {
+            Outcome::NoOp => (Pattern::NoOp, None),
+            Outcome::Conflict => (Pattern::Conflict, None),
+            Outcome::Throttled | Outcome::HeldPastLimit if attempts.fields.is_empty() => {
+                return None;
+            }
+            Outcome::Throttled if is_order => (Pattern::Fight, Some(Evidence::Order)),
+            Outcome::Throttled | Outcome::HeldPastLimit => {
+                (Pattern::HotWriter, Some(Evidence::Rollout))
+            }
+            _ => return None,
+        };
+        let (run, writes) = match evidence {
+            None => (Run::NoOpsOrConflicts, attempts.writes),
+            // A retry of a refused write is no new churn. But a new order is never meant.
+            Some(Evidence::Order) => (Run::LimitedRollouts, attempts.writes),
+            Some(_) => (Run::LimitedRollouts, attempts.different_writes),
+        };
+        let threshold = run.threshold(config);
+        let streak = self.streaks.entry(
+            key_of(sighting, attempts.outcome),
+            |streak| (now - streak.last <= threshold.longest_gap, streak.count),
+            Streak::default,
+        );
+        let mut longest_gap = threshold.longest_gap;
+        if streak.meets(&threshold) {
+            longest_gap = longest_gap.min(streak.silence(config));
+        }
+        if writes > 0 {
+            streak.add_many(writes, attempts.since, longest_gap + self.delay, now);
+        } else if now - streak.last > longest_gap {
+            streak.end();
+        }
+        let detection = Detection::by(sighting.writer, pattern, *streak);
+        streak
+            .meets(&threshold)
+            .then(|| detection.with_evidence(evidence))
+    }
+
+    /// A writer that gets through now and then only shares a busy object.
+    pub fn note_success(&mut self, sighting: Sighting) {
+        if !self.streaks.is_empty() {
+            self.streaks.remove(key_of(sighting, Outcome::Conflict));
+        }
+    }
+}

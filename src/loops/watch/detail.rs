@@ -1,0 +1,92 @@
+//! Whether a resource's watch shows whole objects, or only their metadata.
+
+use crate::config::LoopSettings;
+use crate::k8s::Detail;
+use crate::util::{Span, Time};
+
+/// Long enough for a loop over a kind to meet its threshold.
+const LOOK: Span = Span::secs(12);
+const REST: Span = Span::secs(24);
+const MOST_BYTES_PER_SECOND: f64 = (2 << 20) as f64;
+/// So many updates with no earlier version to compare with, within one look, may be a loop that
+/// takes long to get round its objects.
+const UNCOMPARED_UPDATES: u32 = 100;
+const UNCOMPARED_WITHIN: Span = Span::secs(3);
+const BETWEEN_LISTS: Span = Span::secs(5 * 60);
+
+#[derive(Default)]
+pub struct DetailChoice {
+    is_whole: bool,
+    /// Of the time over which the bytes are counted.
+    look_started: Time,
+    bytes: usize,
+    events: usize,
+    rests_until: Time,
+    /// When someone other than the control plane last updated an object.
+    last_interest: Time,
+    uncompared: (Time, u32),
+    last_list: Time,
+}
+
+impl DetailChoice {
+    pub fn detail(&self) -> Detail {
+        if self.is_whole {
+            Detail::Whole
+        } else {
+            Detail::Metadata
+        }
+    }
+
+    /// Whether it is, or has just been, too busy to be seen whole.
+    pub fn is_sampled(&self, now: Time) -> bool {
+        now < self.rests_until + LOOK
+    }
+
+    /// Returns whether the watch is to be opened again for whole objects.
+    pub fn note_interest(&mut self, now: Time) -> bool {
+        self.last_interest = now;
+        let changes = !self.is_whole && now >= self.rests_until;
+        if changes {
+            self.is_whole = true;
+            self.start_look(now);
+        }
+        changes
+    }
+
+    /// Counts a whole event. Returns whether the watch is to be opened again for metadata.
+    pub fn add_whole(&mut self, bytes: usize, config: &LoopSettings, now: Time) -> bool {
+        self.bytes += bytes;
+        self.events += 1;
+        let lasted = now - self.look_started;
+        if lasted < LOOK {
+            return false;
+        }
+        if self.bytes as f64 > MOST_BYTES_PER_SECOND * lasted.as_secs_f64() {
+            self.rests_until = now + REST;
+        }
+        self.start_look(now);
+        self.is_whole = now >= self.rests_until && now - self.last_interest <= config.window;
+        !self.is_whole
+    }
+
+    /// Counts an update whose earlier version is not known. Returns how many objects to list, if it
+    /// is time to get some earlier versions that way, within `bytes`.
+    pub fn add_uncompared(&mut self, bytes: usize, now: Time) -> Option<usize> {
+        let (since, count) = &mut self.uncompared;
+        if now - *since > UNCOMPARED_WITHIN {
+            (*since, *count) = (now, 0);
+        }
+        *count += 1;
+        if *count < UNCOMPARED_UPDATES || now - self.last_list < BETWEEN_LISTS || self.bytes == 0 {
+            return None;
+        }
+        self.last_list = now;
+        Some((bytes * self.events / self.bytes).max(1))
+    }
+
+    fn start_look(&mut self, now: Time) {
+        self.look_started = now;
+        self.bytes = 0;
+        self.events = 0;
+    }
+}

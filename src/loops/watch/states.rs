@@ -1,0 +1,118 @@
+//! What is being watched, and what is not.
+
+use std::collections::BTreeMap;
+
+use crate::k8s::ApiError;
+use crate::loops::coverage::NotWatched;
+use crate::util::{Span, Time};
+
+/// A shorter interruption loses nothing, since the watch goes on from where it was.
+const NOTICEABLE: Span = Span::secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Starting,
+    Watching,
+    /// The user may not watch it in all namespaces.
+    WatchingOnly(String),
+    /// The object that was asked for by name has not been seen.
+    Absent,
+    Excluded,
+    Failed(String),
+}
+
+impl State {
+    pub fn failed(error: &ApiError) -> Self {
+        State::Failed(match error {
+            ApiError::Forbidden(_) => NotWatched::NO_PERMISSION.to_owned(),
+            other => other.to_string(),
+        })
+    }
+
+    fn is_watching(&self) -> bool {
+        matches!(self, State::Watching | State::WatchingOnly(_))
+    }
+}
+
+struct Entry {
+    state: State,
+    since: Time,
+    /// The longest failure that is over, and its cause.
+    outage: Option<(Span, String)>,
+}
+
+/// By resource, or by API group where discovery has failed.
+#[derive(Default)]
+pub struct States(BTreeMap<String, Entry>);
+
+impl States {
+    pub fn set(&mut self, label: &str, state: State, now: Time) {
+        let entry = self.0.entry(label.to_owned()).or_insert(Entry {
+            state: State::Starting,
+            since: now,
+            outage: None,
+        });
+        match (&entry.state, &state) {
+            (State::Failed(_), State::Failed(_)) => {}
+            (State::Failed(cause), _) => {
+                let outage = Some((now - entry.since, cause.clone()));
+                entry.outage = entry.outage.take().max(outage);
+                entry.since = now;
+            }
+            _ => entry.since = now,
+        }
+        entry.state = state;
+    }
+
+    pub fn remove(&mut self, label: &str) {
+        self.0.remove(label);
+    }
+
+    pub fn is_watching(&self, label: &str) -> bool {
+        let entry = self.0.get(label);
+        entry.is_some_and(|entry| entry.state.is_watching())
+    }
+
+    pub fn watched(&self) -> impl Iterator<Item = &str> {
+        let watched = self.0.iter().filter(|(_, entry)| entry.state.is_watching());
+        watched.map(|(label, _)| label.as_str())
+    }
+
+    pub fn have_started(&self) -> bool {
+        self.0.values().all(|entry| entry.state != State::Starting)
+    }
+
+    /// Whether trying again could not help: all that was asked for is forbidden.
+    pub fn is_hopeless(&self) -> bool {
+        let forbidden = State::Failed(NotWatched::NO_PERMISSION.to_owned());
+        let mut states = self.0.values().map(|entry| &entry.state);
+        states.all(|state| *state == forbidden || *state == State::Excluded)
+    }
+
+    pub fn not_watched(&self) -> Vec<NotWatched> {
+        let not_watched = |(label, entry): (&String, &Entry)| {
+            let cause = match &entry.state {
+                State::Watching => return None,
+                State::Starting => "the API server has not answered yet".to_owned(),
+                State::WatchingOnly(namespace) => {
+                    format!("no permission outside the namespace {namespace}")
+                }
+                State::Absent => "there is no such object".to_owned(),
+                State::Excluded => NotWatched::EXCLUDED.to_owned(),
+                State::Failed(cause) => cause.clone(),
+            };
+            Some(NotWatched::new(label, cause))
+        };
+        self.0.iter().filter_map(not_watched).collect()
+    }
+
+    /// What is watched now, and was not all the time.
+    pub fn outages(&self) -> Vec<NotWatched> {
+        let outage = |(label, entry): (&String, &Entry)| {
+            let (lasted, cause) = entry.outage.as_ref()?;
+            let is_worth_telling = entry.state == State::Watching && *lasted >= NOTICEABLE;
+            is_worth_telling.then(|| NotWatched::new(label, format!("for a while, {cause}")))
+        };
+        self.0.iter().filter_map(outage).collect()
+    }
+}

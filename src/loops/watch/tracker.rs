@@ -1,0 +1,413 @@
+//! Turns watch events into observations. It does no I/O, and is told the time.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::detail::DetailChoice;
+use super::recent::RecentObjects;
+use super::resource::WatchedResource;
+use crate::config::Config;
+use crate::json::{Change, Node};
+use crate::k8s::{Detail, EventType, WatchEvent};
+use crate::loops::classify::{Changes, Update, changes_between};
+use crate::loops::coverage::Busy;
+use crate::loops::detector::Detector;
+use crate::loops::observation::{Effect, Observation};
+use crate::loops::streaks::Streak;
+use crate::loops::versions::{LastVersions, NewVersion};
+use crate::model::{Object, ObjectId, held_values, managed_fields};
+use crate::util::{Rate, Span, Time, digest};
+
+const VERSIONS_BYTES: usize = 12 << 20;
+const VERSIONS_OF_ORDINARY_WORK: u32 = 4;
+const BETWEEN_SWEEPS: Span = Span::secs(60);
+
+/// One write of an object that is seen whole.
+pub struct ObjectWrite<'a> {
+    pub object: ObjectId<'a>,
+    pub time: Time,
+    pub event_type: EventType,
+    /// Empty if the write left no trace of it.
+    pub manager: &'a str,
+    pub differences: &'a [Change<'a>],
+    /// Only of an update.
+    pub changes: Option<&'a Changes<'a>>,
+    /// The object is in a loop, or the write could be one of the first of a loop.
+    pub may_be_looping: bool,
+    /// The object was asked for by name.
+    pub is_asked_for: bool,
+}
+
+/// What a resource's watch is to do after an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    GoOn,
+    /// Send this very event again, and all later ones, with whole objects.
+    RepeatWhole,
+    OnlyMetadata,
+    /// List so many objects, and give them to [`Tracker::add_listed`].
+    List(usize),
+}
+
+struct ResourceState {
+    resource: Arc<WatchedResource>,
+    rate: Rate,
+    choice: DetailChoice,
+}
+
+pub struct Tracker {
+    resources: HashMap<String, ResourceState>,
+    recent: RecentObjects,
+    versions: LastVersions,
+    started: Time,
+    last_sweep: Time,
+}
+
+/// What one event is looked at with.
+struct Taking<'a> {
+    resource: &'a Arc<WatchedResource>,
+    event_type: EventType,
+    new: &'a Object<'a>,
+    object: ObjectId<'a>,
+    config: &'a Config,
+    now: Time,
+}
+
+impl Tracker {
+    pub fn new(started: Time) -> Self {
+        Tracker {
+            resources: HashMap::default(),
+            recent: RecentObjects::default(),
+            versions: LastVersions::new(VERSIONS_BYTES),
+            started,
+            last_sweep: started,
+        }
+    }
+
+    /// What the resource's watch must show now. An object that was asked for by name is always seen whole.
+    pub fn detail_of(&self, resource: &WatchedResource) -> Detail {
+        match self.resources.get(&resource.name) {
+            _ if resource.only.is_some() => Detail::Whole,
+            Some(state) => state.choice.detail(),
+            None => Detail::Metadata,
+        }
+    }
+
+    /// `show` is told of each write of an object that is seen whole.
+    pub fn take(
+        &mut self,
+        resource: &Arc<WatchedResource>,
+        event: WatchEvent,
+        detector: &mut Detector,
+        config: &Config,
+        now: Time,
+        show: impl FnOnce(&ObjectWrite),
+    ) -> Next {
+        self.sweep(config, now);
+        let new = &event.object();
+        let [namespace, name, uid] = [new.namespace, new.name, new.uid].map(Node::text);
+        let taking = Taking {
+            resource,
+            event_type: event.event_type,
+            new,
+            object: resource.id_of(&namespace, &name, &uid),
+            config,
+            now,
+        };
+        let key = taking.object.key();
+        let is_whole = self.detail_of(resource) == Detail::Whole;
+        let is_of_interest = self.is_of_interest(&taking, detector);
+        let is_updated = is_of_interest && event.event_type == EventType::Modified;
+        if is_updated
+            && resource.only.is_none()
+            && self.state_of(resource).choice.note_interest(now)
+        {
+            return Next::RepeatWhole;
+        }
+
+        let mut next = Next::GoOn;
+        if self.is_write(&taking)
+            && !self.observe(&taking, is_whole, detector, show)
+            && is_updated
+            && is_whole
+        {
+            let listed = self
+                .state_of(resource)
+                .choice
+                .add_uncompared(VERSIONS_BYTES / 2, now);
+            next = listed.map_or(next, Next::List);
+        }
+        if resource.only.is_none()
+            && is_whole
+            && self
+                .state_of(resource)
+                .choice
+                .add_whole(event.bytes(), &config.loops, now)
+        {
+            next = Next::OnlyMetadata;
+        }
+        let kept = self
+            .versions
+            .get(key)
+            .map(|kept| WatchEvent::object_in(kept));
+        let is_behind_list = kept.as_ref().is_some_and(|kept| !kept.is_older_than(new));
+        if event.event_type == EventType::Deleted || !is_whole {
+            self.versions.take(key);
+        } else if (is_of_interest || kept.is_some()) && !is_behind_list {
+            let version = NewVersion {
+                key,
+                group: digest(&resource.name),
+                is_wanted: resource.only.is_some() || detector.ledger.has_object(key),
+                document: event.into_document(),
+            };
+            self.versions.put(version, now);
+        }
+        next
+    }
+
+    /// An object as a list has it, which its next version is compared with.
+    pub fn add_listed(&mut self, resource: &WatchedResource, object: &Object, now: Time) {
+        let key = resource
+            .id_of(&object.namespace.text(), &object.name.text(), "")
+            .key();
+        if self.versions.get(key).is_none()
+            && let Ok(document) = WatchEvent::document_of(object)
+        {
+            let group = digest(&resource.name);
+            self.versions.put(
+                NewVersion {
+                    key,
+                    group,
+                    document,
+                    is_wanted: false,
+                },
+                now,
+            );
+        }
+    }
+
+    /// The watch has lost its place, so what it has shown may be out of date.
+    pub fn forget_versions(&mut self, resource: &WatchedResource) {
+        self.versions.forget_group(digest(&resource.name));
+    }
+
+    /// The resource is no longer served.
+    pub fn forget(&mut self, resource: &str) {
+        self.resources.remove(resource);
+    }
+
+    /// The resources of which too much is written to see it all whole.
+    pub fn sampled(&self, now: Time) -> impl Iterator<Item = &str> {
+        let sampled = self
+            .resources
+            .iter()
+            .filter(move |(_, state)| state.choice.is_sampled(now));
+        sampled.map(|(name, _)| name.as_str())
+    }
+
+    /// Up to `most` resources, and then as many objects.
+    pub fn busiest(&self, most: usize, now: Time) -> Vec<Busy> {
+        let states = self.resources.values();
+        let mut busiest: Vec<Busy> = states
+            .map(|state| state.resource.busy("", "", state.rate.per_minute(now)))
+            .collect();
+        busiest.sort_by(|one, two| two.writes_per_minute.total_cmp(&one.writes_per_minute));
+        busiest.truncate(most);
+        busiest.extend(self.recent.busiest(most, now));
+        busiest
+    }
+
+    fn sweep(&mut self, config: &Config, now: Time) {
+        if now - self.last_sweep >= BETWEEN_SWEEPS {
+            self.last_sweep = now;
+            self.versions
+                .forget_written_before(now.before(config.loops.window));
+            self.recent
+                .forget_written_before(now.before(config.loops.window));
+        }
+    }
+
+    fn state_of(&mut self, resource: &Arc<WatchedResource>) -> &mut ResourceState {
+        let state = self.resources.entry(resource.name.clone());
+        state.or_insert_with(|| ResourceState {
+            resource: resource.clone(),
+            rate: Rate::new(self.started, 0.0),
+            choice: DetailChoice::default(),
+        })
+    }
+
+    /// What only the control plane writes is no loop, and is not worth comparing.
+    fn is_of_interest(&self, taking: &Taking, detector: &Detector) -> bool {
+        let Taking {
+            resource,
+            new,
+            object,
+            config,
+            now,
+            ..
+        } = *taking;
+        let mut newest = managed_fields::newest_entries(new).peekable();
+        let is_only_control_plane = newest.peek().is_some()
+            && newest.all(|entry| {
+                let [manager, subresource] = entry.pick(["manager", "subresource"]).map(Node::text);
+                subresource != "scale" && config.is_control_plane("", &manager)
+            });
+        !resource.is_events()
+            && (!is_only_control_plane
+                || resource.only.is_some()
+                // Neither a removal nor a held value leaves a trace in `managedFields`.
+                || self.recent.has_shrunk(object.key(), new)
+                || !held_values(new).is_empty()
+                || detector.wants_to_see(object.key(), object.uid, now))
+    }
+
+    /// The watch of a named object starts with that as it is, which is no write.
+    fn is_write(&self, taking: &Taking) -> bool {
+        if taking.event_type != EventType::Added || taking.resource.only.is_none() {
+            return true;
+        }
+        let created = taking.new.root.get("metadata").get("creationTimestamp");
+        let kept = self
+            .versions
+            .get(taking.object.key())
+            .map(WatchEvent::object_in);
+        serde_json::from_str::<Time>(created.raw()).is_ok_and(|created| created >= self.started)
+            && kept.is_none_or(|kept| kept.uid.text() != taking.object.uid)
+    }
+
+    /// Returns whether it had an earlier version to compare with.
+    fn observe(
+        &mut self,
+        taking: &Taking,
+        is_whole: bool,
+        detector: &mut Detector,
+        show: impl FnOnce(&ObjectWrite),
+    ) -> bool {
+        let Taking {
+            resource,
+            event_type,
+            new,
+            object,
+            config,
+            now,
+        } = *taking;
+        self.state_of(resource).rate.add(1.0, now);
+        if resource.is_events() {
+            return false;
+        }
+        let versions = self.recent.add(resource, object, new, now);
+        let old = self
+            .versions
+            .get(object.key())
+            .filter(|_| is_whole)
+            .map(WatchEvent::object_in);
+        let (effect, manager) = match (event_type, old) {
+            (EventType::Modified, Some(old)) if old.is_older_than(new) => {
+                compare(taking, &old, versions, detector, show);
+                return true;
+            }
+            (EventType::Modified | EventType::Bookmark, _) => {
+                (Effect::Unsampled { versions }, likely_manager(new, config))
+            }
+            (EventType::Added, _) => (Effect::Create, new.managers().next().unwrap_or_default()),
+            (EventType::Deleted, _) => {
+                self.recent.remove(object.key());
+                (Effect::Delete, Cow::Borrowed(""))
+            }
+        };
+        if event_type != EventType::Modified && is_whole {
+            show(&taking.write(&manager));
+        }
+        detector.observe(&taking.observation(&manager, effect), config);
+        false
+    }
+}
+
+impl<'a> Taking<'a> {
+    fn write(&self, manager: &'a str) -> ObjectWrite<'a> {
+        ObjectWrite {
+            object: self.object,
+            time: self.now,
+            event_type: self.event_type,
+            manager,
+            differences: &[],
+            changes: None,
+            may_be_looping: false,
+            is_asked_for: self.resource.only.is_some(),
+        }
+    }
+
+    fn observation(&self, manager: &'a str, effect: Effect<'a>) -> Observation<'a> {
+        Observation {
+            object: self.object,
+            content: self.new,
+            time: self.now,
+            user: "",
+            manager,
+            pod: "",
+            effect,
+        }
+    }
+}
+
+/// Times have whole seconds, so several entries may be the newest. A controller's is the likeliest.
+fn likely_manager<'a>(object: &Object<'a>, config: &Config) -> Cow<'a, str> {
+    let managers = managed_fields::newest_entries(object).map(|entry| entry.get("manager").text());
+    managers
+        .min_by_key(|manager| config.is_control_plane("", manager))
+        .unwrap_or_default()
+}
+
+fn compare(
+    taking: &Taking,
+    old: &Object,
+    versions: Streak,
+    detector: &mut Detector,
+    show: impl FnOnce(&ObjectWrite),
+) {
+    let new = taking.new;
+    let differences = changes_between(old, new);
+    let entry = managed_fields::writers_entry(old, new, &differences);
+    let [mut manager, mut subresource] = entry
+        .unwrap_or_default()
+        .pick(["manager", "subresource"])
+        .map(Node::text);
+    let is_only_status = differences
+        .iter()
+        .all(|change| change.path.first().is_some_and(|top| top.is("status")));
+    if entry.is_none() && old.generation() == new.generation() && is_only_status {
+        subresource = "status".into();
+    }
+    let update = Update {
+        object: taking.object,
+        old,
+        new,
+        subresource: &subresource,
+        is_stored: &|_| true,
+        time: taking.now,
+    };
+    let changes = update.classify(&differences, taking.config);
+    // A held write leaves `managedFields` as it was, where its field still has its owner.
+    if let Some(held) = changes
+        .fields
+        .iter()
+        .find(|field| field.is_held && entry.is_none())
+    {
+        manager = managed_fields::latest_owner(old, &held.path).unwrap_or_default();
+    }
+    let effect = Effect::Update {
+        old,
+        changes: &changes,
+    };
+    detector.observe(&taking.observation(&manager, effect), taking.config);
+    show(&ObjectWrite {
+        differences: &differences,
+        changes: Some(&changes),
+        may_be_looping: detector.ledger.has_object(taking.object.key())
+            || changes.noise.is_some()
+            || versions.count > VERSIONS_OF_ORDINARY_WORK,
+        ..taking.write(&manager)
+    });
+}

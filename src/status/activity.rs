@@ -1,0 +1,117 @@
+//! What churnguard has lately done and found, beyond the loops themselves.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::dry_run::{AffectedObject, WouldHave, sort_worst_first};
+use super::pod_status::{OrphanSince, RecentAction, Status};
+use crate::model::{GroupKind, Mode, ObjectRef, Rule};
+use crate::util::{BoundedMap, Span, Time, digest};
+
+const RECENT: Span = Span::secs(20 * 60);
+const MAX_ENTRIES: usize = 400;
+
+/// Something that churnguard has done to an object, or would have done in dry-run mode.
+#[derive(Clone, Copy)]
+pub struct Taken<'a> {
+    pub object: &'a ObjectRef,
+    pub rule: Rule,
+    pub action: &'static str,
+    pub mode: Mode,
+    pub times: u64,
+    /// Empty if no write was involved.
+    pub writers: &'a [String],
+    /// It leaves the object OutOfSync in Argo CD.
+    pub causes_drift: bool,
+}
+
+pub struct Activity {
+    recent: BoundedMap<RecentAction>,
+    would_have: BoundedMap<WouldHave>,
+    pub orphans: HashMap<GroupKind, Vec<OrphanSince>>,
+    /// The registration has been looked for, and is not there.
+    pub is_unregistered: bool,
+    /// Why some breakers cannot act.
+    pub breaker_warning: Option<String>,
+}
+
+impl Default for Activity {
+    fn default() -> Self {
+        Activity {
+            recent: BoundedMap::new(MAX_ENTRIES),
+            would_have: BoundedMap::new(MAX_ENTRIES),
+            orphans: HashMap::default(),
+            is_unregistered: false,
+            breaker_warning: None,
+        }
+    }
+}
+
+impl Activity {
+    pub fn note(&mut self, taken: &Taken, now: Time) {
+        let Taken {
+            object,
+            action,
+            mode,
+            ..
+        } = *taken;
+        let would = if mode == Mode::DryRun && action != "warn" {
+            "would "
+        } else {
+            ""
+        };
+        let new = || RecentAction {
+            object: object.clone(),
+            action: format!("{would}{action}"),
+            last: now,
+        };
+        self.recent
+            .entry(digest((object, would, action)), |recent| recent.last, new)
+            .last = now;
+        if mode == Mode::DryRun {
+            self.note_would_have(taken, now);
+        }
+    }
+
+    fn note_would_have(&mut self, taken: &Taken, now: Time) {
+        let affected = AffectedObject {
+            object: ObjectRef {
+                uid: String::new(),
+                ..taken.object.clone()
+            },
+            writers: taken.writers.to_vec(),
+            count: taken.times,
+            last: now,
+            causes_drift: taken.causes_drift,
+        };
+        let new = WouldHave::of(taken.rule.name, taken.action, affected);
+        let key = digest((taken.rule.name, taken.action, &taken.object.namespace));
+        match self.would_have.get_mut(key) {
+            Some(known) => known.add(new),
+            None => {
+                let worth = |entry: &WouldHave| (Reverse(entry.impact), entry.last);
+                self.would_have.entry(key, worth, || new);
+            }
+        }
+    }
+
+    /// Newest first.
+    pub fn recent_actions(&self, now: Time) -> Vec<RecentAction> {
+        let recent = self
+            .recent
+            .values()
+            .filter(|recent| now - recent.last < RECENT);
+        let mut actions: Vec<RecentAction> = recent.cloned().collect();
+        actions.sort_by_key(|recent| Reverse(recent.last));
+        actions
+    }
+
+    pub fn add_to(&self, status: &mut Status, now: Time) {
+        status.recent_actions = self.recent_actions(now);
+        status.dry_run = self.would_have.values().cloned().collect();
+        sort_worst_first(&mut status.dry_run);
+        status.warnings.extend(self.breaker_warning.clone());
+        status.orphans = self.orphans.values().flatten().cloned().collect();
+    }
+}
