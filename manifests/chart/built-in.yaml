@@ -45,11 +45,15 @@ loops:
   recreations: 4
   ignore: []
   # Ignored as well: a request that one writer makes and another clears, and what only mirrors other objects.
-  # An annotation that is used as a request needs no entry.
+  # An annotation that is cleared at once, and that no deploy tool sets, needs no entry.
   handshakes:
     - {group: argoproj.io, kind: Application, field: operation}
+    - {group: argoproj.io, kind: Application, field: status.operationState}
     - {group: argoproj.io, kind: Application, field: status.health}
     - {group: argoproj.io, kind: Application, field: status.resources}
+    - {group: argoproj.io, field: "metadata.annotations[argocd.argoproj.io/refresh]"}
+    - {group: argoproj.io, field: "metadata.annotations[argocd.argoproj.io/hydrate]"}
+    - {field: "metadata.annotations[strimzi.io/manual-rolling-update]"}
   deployTools: ["argocd*", helm-controller, kustomize-controller]
   heartbeatKinds: [Lease]
   disposableKinds: [Job, Pod]

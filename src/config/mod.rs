@@ -20,7 +20,7 @@ mod vpa;
 pub use breakers::BreakerAction;
 pub use kind::{FailurePolicy, Kind};
 pub use load::{load_config, read_config, reread_config};
-pub use loops::{LoopFacts, LoopSettings};
+pub use loops::{LoopFacts, LoopRule, LoopSettings};
 pub use metadata::{KeyMap, MetadataAction, Protection};
 pub use orphans::{OrphanAction, OrphanSettings, ParentRule};
 pub use quantities::QuantityAction;

@@ -24,12 +24,16 @@ pub fn registrations_of(client: &kube::Client, phase: Phase) -> Collection {
     }
 }
 
+const NOT_EXEMPT: &str = "namespace-is-not-exempt";
+
 /// How the API server reaches churnguard, as the stored registration says.
 #[derive(Clone)]
 pub struct Endpoint {
     validate: Value,
     mutate: Option<Value>,
     pub namespace_selector: Value,
+    /// The match condition that leaves out the namespaces that are exempt by a glob.
+    pub exemption: Option<Value>,
     /// References to the webhook configurations.
     pub owners: Vec<Value>,
 }
@@ -38,7 +42,10 @@ impl Endpoint {
     pub fn of(validating: &Object, mutating: Option<&Object>) -> Option<Self> {
         let mut owners = vec![owner_reference(Phase::Validate, validating)];
         owners.extend(mutating.map(|stored| owner_reference(Phase::Mutate, stored)));
+        let conditions = of_first_webhook(validating, "matchConditions").unwrap_or_default();
+        let mut conditions = conditions.as_array().into_iter().flatten();
         Some(Endpoint {
+            exemption: conditions.find(|one| one["name"] == NOT_EXEMPT).cloned(),
             validate: of_first_webhook(validating, "clientConfig")?,
             mutate: mutating.and_then(|stored| of_first_webhook(stored, "clientConfig")),
             namespace_selector: of_first_webhook(validating, "namespaceSelector")?,
@@ -183,7 +190,7 @@ impl Registration<'_> {
                 "!has(request.namespace) || !request.namespace.matches({})",
                 to_json(&pattern)
             );
-            add_condition(&mut webhook, "namespace-is-not-exempt", &expression);
+            add_condition(&mut webhook, NOT_EXEMPT, &expression);
         }
         webhook
     }

@@ -222,6 +222,26 @@ fn an_annotation_that_asks_for_something_and_is_cleared() {
 }
 
 #[test]
+fn argo_cds_own_server_asks_for_a_refresh() {
+    is_never_reported(
+        ["argoproj.io/v1alpha1", "Application"],
+        40,
+        |cluster, application, step| {
+            let (who, value) = match step % 2 {
+                0 => (["argo", "argocd-server"], json!("normal")),
+                _ => (ARGO, Value::Null),
+            };
+            cluster.wait(10_000);
+            cluster.patch(
+                who,
+                application,
+                annotations(json!({"argocd.argoproj.io/refresh": value})),
+            );
+        },
+    );
+}
+
+#[test]
 fn argo_cds_health_that_follows_a_workload_that_flaps() {
     for pause in [1_500, 10_000] {
         is_never_reported(

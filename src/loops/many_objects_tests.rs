@@ -47,6 +47,8 @@ fn go_round(
                 "it flaps at {}",
                 cluster.now - started
             );
+            let mut all = cluster.command.detector.ledger.loops().into_iter();
+            assert!(!all.any(|found| found.may_have_more_in("another")));
             named = named.or((loops > 0).then(|| cluster.now - started));
         }
     }
@@ -206,4 +208,52 @@ fn no_ops_over_many_objects_are_one_loop() {
     });
     assert_eq!(cluster.rows(), ["100 of no-op by ops", ""]);
     assert_figures(&cluster.loops()[0], 100, 50, 1_500);
+}
+
+#[test]
+fn a_timer_that_turns_into_a_loop_is_named_as_soon() {
+    let objects = widgets(40, 0);
+    let mut cluster = with(&objects);
+    for _ in 0..10 {
+        objects
+            .iter()
+            .for_each(|object| stamp(&mut cluster, object));
+        cluster.wait(300_000);
+    }
+    let named = go_round(&mut cluster, &objects, 20, 20, |cluster, object, _| {
+        stamp(cluster, object)
+    });
+    assert!(
+        named.is_some_and(|after| after <= Span::secs(15)),
+        "{named:?}"
+    );
+}
+
+#[test]
+fn a_loop_that_shrinks_to_one_object_says_so() {
+    let objects = widgets(40, 0);
+    let mut cluster = with(&objects);
+    for (looping, per_second) in [(40, 20), (1, 5)] {
+        go_round(
+            &mut cluster,
+            &objects[..looping],
+            per_second,
+            30,
+            |cluster, object, _| stamp(cluster, object),
+        );
+        assert_eq!(cluster.loops()[0].object_count, looping);
+    }
+}
+
+#[test]
+fn ignoring_a_user_on_one_object_hides_no_other() {
+    let objects = widgets(6, 0);
+    let mut cluster = Simulation::new("loops: {ignore: [{writer: ops, name: w0, reason: Known}]}");
+    objects
+        .iter()
+        .for_each(|object| cluster.create(AGENT, object));
+    go_round(&mut cluster, &objects, 30, 20, |cluster, object, _| {
+        stamp(cluster, object)
+    });
+    assert_eq!(cluster.loops().len(), 1);
 }

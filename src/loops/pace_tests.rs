@@ -370,3 +370,49 @@ fn names_the_loop_of_the_real_keeper_operator() {
         cluster.rows()
     );
 }
+
+#[test]
+fn a_fight_outlasts_a_persons_one_write() {
+    let mut cluster = after(&widget("w"), 30, 10_000, |turn| {
+        let who = if turn == 10 {
+            ["person", "kubectl-patch"]
+        } else {
+            rival(turn)
+        };
+        (who, json!({"spec": {"size": turn % 2}}))
+    });
+    assert!(cluster.rows()[1].starts_with("fight spec.size"));
+}
+
+#[test]
+fn bursts_of_no_ops_with_pauses_between_are_no_loop() {
+    let mut cluster = with(&[widget("w")]);
+    for _ in 0..20 {
+        for _ in 0..6 {
+            cluster.wait(50);
+            cluster.patch(OPERATOR, &widget("w"), json!({}));
+        }
+        assert_eq!(cluster.rows(), ["", ""]);
+        cluster.wait(15_000);
+    }
+}
+
+#[test]
+fn a_new_order_is_seen_though_the_control_plane_wrote_last() {
+    let env = |names: [&str; 2]| {
+        let container = json!({"name": "app", "env": names.map(|name| json!({"name": name}))});
+        json!({"spec": {"template": {"spec": {"containers": [container]}}}})
+    };
+    let web = merged(&named("apps/v1", "Deployment", "web"), env(["A", "B"]));
+    let mut cluster = with(std::slice::from_ref(&web));
+    for turn in 0..30 {
+        cluster.wait(1000);
+        cluster.patch(
+            KUBERNETES,
+            &web,
+            json!({"status": {"observedGeneration": turn}}),
+        );
+        cluster.patch(OPERATOR, &web, env([["B", "A"], ["A", "B"]][turn % 2]));
+    }
+    assert!(cluster.rows()[1].starts_with("fight spec.template.spec.containers"));
+}

@@ -34,7 +34,7 @@ pub struct Answered<'a> {
 impl Observer {
     pub fn observe(&self, answered: &Answered, config: &Config, time: Time) {
         let write = answered.write;
-        let Some(outcome) = outcome_of(answered) else {
+        let Some(outcome) = outcome_of(answered, config) else {
             return;
         };
         if outcome == Outcome::Stored && !self.counter.wants_stored_writes() {
@@ -92,7 +92,7 @@ impl Observer {
 }
 
 /// `None` if this call says nothing about a loop.
-fn outcome_of(answered: &Answered) -> Option<Outcome> {
+fn outcome_of(answered: &Answered, config: &Config) -> Option<Outcome> {
     let Answered {
         write,
         phase,
@@ -109,7 +109,10 @@ fn outcome_of(answered: &Answered) -> Option<Outcome> {
         (Action::Throttle(_), _) => Some(Outcome::Throttled),
         (Action::Slow(_), _) => Some(Outcome::Paced),
         (Action::Absorb, _) => Some(Outcome::Skipped),
-        (Action::Restore, _) if answered.is_asked_for => Some(Outcome::Restored),
+        // On such a kind only a breaker's loop has keys restored.
+        (Action::Restore, _) if config.kind(&write.group, &write.kind).is_none() => {
+            Some(Outcome::Restored)
+        }
         (_, Some(OnLoop::Dropped)) => Some(Outcome::Dropped),
         (_, Some(OnLoop::PastLimit)) => Some(Outcome::HeldPastLimit),
         _ => None,

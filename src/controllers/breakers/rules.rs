@@ -15,6 +15,9 @@ use crate::loops::{Member, Probe};
 use crate::model::{GroupKind, Pattern, Phase};
 use crate::util::stable_digest;
 
+/// CEL parses 100,000 characters. With more names, every object of the resource is sent.
+const MAX_CONDITION_BYTES: usize = 90_000;
+
 pub type Collections = BTreeMap<GroupKind, Arc<Collection>>;
 
 #[derive(Default)]
@@ -169,11 +172,10 @@ impl Rule {
         }));
     }
 
-    pub fn to_webhook(&self, name: &str) -> Value {
-        let conditions = Vec::from_iter(
-            self.condition()
-                .map(|expression| json!({"name": "is-looping", "expression": expression})),
-        );
+    pub fn to_webhook(&self, name: &str, exemption: Option<&Value>) -> Value {
+        let own = (self.condition())
+            .map(|expression| json!({"name": "is-looping", "expression": expression}));
+        let conditions = Vec::from_iter(own.into_iter().chain(exemption.cloned()));
         json!({
             // A resource's own name could be too long for this.
             "name": format!("{:.8}.breakers.churnguard.dev", stable_digest(name)),
@@ -198,6 +200,6 @@ impl Rule {
         if !self.namespaces.is_empty() {
             condition += &format!(" || request.namespace in {}", to_json(&self.namespaces));
         }
-        (!self.has_every_object).then_some(condition)
+        (!self.has_every_object && condition.len() <= MAX_CONDITION_BYTES).then_some(condition)
     }
 }

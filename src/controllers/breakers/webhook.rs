@@ -184,7 +184,7 @@ fn configuration(phase: Phase, rules: &Rules, endpoint: &Endpoint) -> Option<Val
         json_patch::merge(&mut shared, &own);
     }
     let webhooks = rules.by_name.iter().map(|(name, rule)| {
-        let mut webhook = rule.to_webhook(name);
+        let mut webhook = rule.to_webhook(name, endpoint.exemption.as_ref());
         json_patch::merge(&mut webhook, &shared);
         webhook
     });

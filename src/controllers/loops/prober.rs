@@ -2,7 +2,7 @@
 
 use crate::guards::breakers::is_never_added;
 use crate::loops::watch::ClusterWatch;
-use crate::loops::{Loop, Probe, Probes, SharedDetector, Unstored};
+use crate::loops::{Loop, Probe, Probes, SharedDetector, State, Unstored};
 use crate::model::GroupKind;
 use crate::util::Time;
 
@@ -21,7 +21,7 @@ pub fn unexplained<'a>(
     let unexplained = with_kinds.filter(|(kind, storm)| {
         let of_kind = ledger
             .iter()
-            .filter(|found| found.object.group_kind() == *kind);
+            .filter(|found| found.state != State::Suspected && found.object.group_kind() == *kind);
         // A loop's writers also run into each other, and churnguard turns some of its writes into no-ops.
         let explaining =
             of_kind.filter(|found| found.pattern == storm.pattern || found.is_over_fields());

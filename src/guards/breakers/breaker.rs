@@ -115,15 +115,18 @@ impl Breaker {
 
     /// From now on it covers the loop's objects too.
     pub(super) fn cover(&mut self, found: &Loop) {
-        let report = &mut self.report;
-        if found.members.len() > MAX_NAMED_OBJECTS && report.is_cut() {
-            let namespaces = found.members.iter().map(|member| &member.namespace);
-            if !report.namespaces.is_empty() {
-                report.namespaces.extend(namespaces.cloned());
-            }
-            report.object_count = report.object_count.max(found.object_count);
-            return;
+        let namespaces = (self.report.known_namespaces().zip(found.known_namespaces()))
+            .map(|(ours, theirs)| &ours | &theirs);
+        if found.members.len() > MAX_NAMED_OBJECTS && self.report.is_cut() {
+            self.report.object_count = self.report.object_count.max(found.object_count);
+        } else {
+            self.add_members_of(found);
         }
+        self.report.set_namespaces(namespaces);
+    }
+
+    fn add_members_of(&mut self, found: &Loop) {
+        let report = &mut self.report;
         let known: HashSet<(&str, &str)> = report
             .members
             .iter()
@@ -142,8 +145,12 @@ impl Breaker {
     }
 
     pub fn covers(&self, namespace: &str, name: &str) -> bool {
+        self.report.may_have_more_in(namespace) || self.names(namespace, name)
+    }
+
+    pub(super) fn names(&self, namespace: &str, name: &str) -> bool {
         let mut members = self.report.members.iter();
-        self.report.may_have_more_in(namespace) || members.any(|member| member.is(namespace, name))
+        members.any(|member| member.is(namespace, name))
     }
 
     pub fn closes(&self) -> Time {

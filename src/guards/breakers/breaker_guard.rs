@@ -105,6 +105,12 @@ impl BreakerGuard {
             return None;
         }
         let manager = manager_of(write, &differences);
+        if !breaker.names(&write.namespace, &write.name)
+            && !may_be_of_loop(&manager, breaker, context.stage)
+        {
+            tracing::debug!("the breaker passes the write: it only shares the loop's kind");
+            return None;
+        }
         let writer = WriterId::new(&write.user, &manager, context.config).in_pod(&write.pod);
         let Some(step) = Step::of(&changes, writer, context.now) else {
             tracing::debug!("the breaker passes the write: it changes nothing, or much");
@@ -131,6 +137,13 @@ impl BreakerGuard {
         };
         Some(call.outcome(action?, &changes))
     }
+}
+
+/// For an object that the breaker covers and does not name. Its namespace may be in another mode.
+fn may_be_of_loop(manager: &str, breaker: &Breaker, stage: Stage) -> bool {
+    let mut writers = breaker.report.writers.iter();
+    (breaker.state != BreakerState::WouldOpen || stage == Stage::Simulate)
+        && writers.any(|writer| manager.is_empty() || writer.manager == manager)
 }
 
 fn may_be_stored(write: &Write) -> bool {

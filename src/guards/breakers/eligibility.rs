@@ -59,6 +59,16 @@ impl Eligibility<'_> {
         best
     }
 
+    /// A breaker may name only the first few objects, and takes its mode from those.
+    pub fn enforced_first(&self, found: &Loop) -> Loop {
+        let mut sorted = found.clone();
+        sorted.members.sort_by_cached_key(|member| {
+            let mode = self.mode_of(member, &found.object);
+            (mode != Ok(Mode::Enforce), mode.is_err())
+        });
+        sorted
+    }
+
     /// `object` stands for the kind.
     fn mode_of(&self, member: &Member, object: &ObjectRef) -> Result<Mode, &'static str> {
         let config = self.config;

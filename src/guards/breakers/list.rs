@@ -223,7 +223,7 @@ impl BreakerList {
                 Mode::Enforce => BreakerState::Observing,
                 _ => BreakerState::WouldOpen,
             };
-            let breaker = Breaker::new(found.clone(), proposal.plan, state, now);
+            let breaker = Breaker::new(rules.enforced_first(found), proposal.plan, state, now);
             let size = to_json(&breaker).len() + ",".len();
             let is_full =
                 |count: usize, bytes: usize| count >= MAX_BREAKERS || bytes + size > MAX_BYTES;

@@ -18,7 +18,7 @@ use crate::util::Time;
 const MAX_LOOPS: usize = 500;
 /// While there is no room, each kind can still get this many.
 const FAIR_SHARE: usize = 10;
-/// Of all loops together. Further objects are left out of their loops.
+/// Of all loops together. Further objects are left out of their loops, but a new loop gets its first.
 const MAX_OBJECTS: usize = 20_000;
 /// An unsampled object may be this much slower than a loop's own, and still be taken for one of them.
 const SLOWER_MEMBER: f64 = 3.0;
@@ -86,13 +86,11 @@ impl Ledger {
         }
         let slot = (finding.key, finding.detection.pattern);
         let own = self.loop_of_object(&mut finding);
-        if own.is_none() && self.by_object.len() >= MAX_OBJECTS {
-            return;
-        }
-        let Some(id) = own
-            .or_else(|| self.group_for(&finding))
-            .or_else(|| self.open(&finding))
-        else {
+        let id = own.or_else(|| match self.group_for(&finding) {
+            Some(group) => (self.by_object.len() < MAX_OBJECTS).then_some(group),
+            None => self.open(&finding),
+        });
+        let Some(id) = id else {
             return;
         };
         self.by_object.insert(slot, id);

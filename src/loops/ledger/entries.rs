@@ -1,12 +1,12 @@
 //! The public JSON of loops, which has an entry for each object. Format 1 of the Leases has it too.
 
-use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::record::{Field, Loop, Member, Source, State, is_default};
 use super::timeline::Timeline;
 use crate::loops::classify::{FieldPath, Label};
+use crate::loops::thresholds::SHORTEST_PAUSE;
 use crate::loops::writer::Writer;
 use crate::model::{Evidence, ObjectRef, Pattern};
 use crate::util::{Time, digest};
@@ -108,8 +108,8 @@ impl Figures {
 impl LoopEntry {
     /// One for each object that the loop lists.
     pub fn all_of(found: &Loop) -> Vec<LoopEntry> {
-        let mut entries: Vec<_> = (found.members.iter())
-            .map(|member| LoopEntry::of(found, member))
+        let mut entries: Vec<_> = (found.members.iter().zip(found.on_each_object()))
+            .map(|(member, share)| LoopEntry::of(found, member, &share))
             .collect();
         if let Some(first) = entries.first_mut() {
             first.timeline = found.timeline.clone();
@@ -117,7 +117,7 @@ impl LoopEntry {
         entries
     }
 
-    fn of(found: &Loop, member: &Member) -> Self {
+    fn of(found: &Loop, member: &Member, share: &Loop) -> Self {
         LoopEntry {
             pattern: found.pattern,
             object: found.object_of(member),
@@ -131,7 +131,7 @@ impl LoopEntry {
             since: found.since,
             until: found.until(),
             last_write: found.last_write,
-            figures: Figures::of(&found.share_of(vec![member.clone()])),
+            figures: Figures::of(share),
             objects: found.is_many().then_some(found.object_count),
             total: found.is_many().then(|| Figures::of(found)),
             is_estimate: found.is_estimate,
@@ -211,43 +211,40 @@ fn set_figures(found: &mut Loop, figures: Figures) {
     found.stopped_writes = figures.stopped_writes;
 }
 
-/// Entries with `objects` that are alike are one loop.
+/// Entries with `objects` that are alike, and of one time, are one loop.
 pub fn loops_of(entries: Vec<LoopEntry>) -> Vec<Loop> {
-    let mut loops: IndexMap<u64, Loop> = IndexMap::new();
-    for (position, entry) in entries.into_iter().enumerate() {
-        let key = match entry.objects {
-            Some(_) => {
-                let when = (entry.until.is_some(), entry.total.map(|_| entry.since));
-                digest((
-                    entry.object.group_kind(),
-                    entry.pattern,
-                    &entry.fields,
-                    &entry.writers,
-                    when,
-                ))
-            }
-            None => digest(position),
-        };
+    let mut loops: Vec<(Option<u64>, Loop)> = Vec::new();
+    for entry in entries {
         let (objects, total) = (entry.objects, entry.total);
-        let one = entry.into_loop();
-        let found = match loops.entry(key) {
-            indexmap::map::Entry::Vacant(vacant) => vacant.insert(one),
-            indexmap::map::Entry::Occupied(known) => {
-                let found = known.into_mut();
-                set_figures(found, Figures::of(found).plus(Figures::of(&one)));
-                found.since = found.since.min(one.since);
-                found.last_write = found.last_write.max(one.last_write);
-                found.timeline.add(one.timeline);
-                found.members.extend(one.members);
-                found
-            }
+        let key = objects.map(|_| {
+            let when = (entry.until.is_some(), total.map(|_| entry.since));
+            let what = (entry.object.group_kind(), entry.pattern, &entry.fields);
+            digest((what, &entry.writers, when))
+        });
+        let mut one = entry.into_loop();
+        let is_its_loop = |(of, found): &&mut (Option<u64>, Loop)| {
+            let apart = (one.since - found.last_write).max(found.since - one.last_write);
+            key.is_some() && *of == key && (one.state != State::Ended || apart <= SHORTEST_PAUSE)
         };
-        found.object_count = objects.unwrap_or(1).max(found.members.len());
-        total
-            .into_iter()
-            .for_each(|total| set_figures(found, total));
+        let Some((_, found)) = loops.iter_mut().rfind(is_its_loop) else {
+            one.object_count = objects.unwrap_or(1).max(1);
+            total
+                .into_iter()
+                .for_each(|total| set_figures(&mut one, total));
+            loops.push((key, one));
+            continue;
+        };
+        set_figures(
+            found,
+            total.unwrap_or(Figures::of(found).plus(Figures::of(&one))),
+        );
+        found.since = found.since.min(one.since);
+        found.last_write = found.last_write.max(one.last_write);
+        found.timeline.add(one.timeline);
+        found.members.extend(one.members);
+        found.object_count = found.object_count.max(found.members.len());
     }
-    loops.into_values().collect()
+    loops.into_iter().map(|(_, found)| found).collect()
 }
 
 /// A later release may add patterns. One item that cannot be read must not hide the rest.

@@ -6,7 +6,7 @@ use super::fixes::{application_of, fix_for};
 use super::parties::{Parties, writer_of_lane};
 use super::record::{Field, Loop, Member, Source, State};
 use super::tally::Tally;
-use crate::config::{Config, LoopSettings};
+use crate::config::{Config, LoopRule, LoopSettings};
 use crate::loops::classify::Changes;
 use crate::loops::observation::{Attempts, Effect, Observation, Outcome};
 use crate::loops::streaks::{Detection, Streak};
@@ -60,6 +60,7 @@ pub struct LiveLoop {
     pub is_group: bool,
     /// How many objects a streak over the kind has. They join one by one, with their next write.
     objects_in_streak: usize,
+    streak_seen: Time,
     pub parties: Parties,
     tally: Tally,
     pub ends: Time,
@@ -96,6 +97,7 @@ impl LiveLoop {
             members: IndexMap::new(),
             is_group: record.is_many(),
             objects_in_streak: 0,
+            streak_seen: since,
             parties,
             tally,
             ends: since,
@@ -126,6 +128,17 @@ impl LiveLoop {
 
     pub fn is_like(&self, fields: &[Field], writers: &[Writer]) -> bool {
         self.record.shares_a_field(fields) && self.parties.are_like(writers)
+    }
+
+    /// Whether the rule matches the loop on each of its objects.
+    pub fn is_matched_by(&self, rule: &LoopRule) -> bool {
+        let mut facts = self.record.facts();
+        rule.matches(&facts)
+            && self.members.values().all(|live| {
+                facts.namespace = &live.member.namespace;
+                facts.name = &live.member.name;
+                rule.matches(&facts)
+            })
     }
 
     pub fn add_member(&mut self, key: u64, member: Member, last_write: Time) -> &mut LiveMember {
@@ -206,6 +219,7 @@ impl LiveLoop {
             Some((objects, _)) => {
                 self.is_group = true;
                 self.objects_in_streak = objects;
+                self.streak_seen = now;
                 let is_new = member.is_none();
                 if is_new {
                     finding.earlier_writes / objects.max(1) as u32
@@ -213,7 +227,12 @@ impl LiveLoop {
                     0
                 }
             }
-            None => writes,
+            None => {
+                if now - self.streak_seen > SHORTEST_SILENCE {
+                    self.objects_in_streak = 0;
+                }
+                writes
+            }
         };
         let live = self.add_member(key, Member::of(&observation.object.to_ref()), now);
         live.member.writes += u64::from(of_object);
@@ -547,6 +566,8 @@ impl LiveLoop {
             record.members = members;
         }
         record.object_count = record.object_count.max(record.members.len());
+        let listed = record.members.iter().map(|member| member.namespace.clone());
+        record.set_namespaces(Some(listed.collect()));
         record.timeline = self.tally.timeline.clone();
         (record.timeline).rename_lanes(|lane| writer_of_lane(lane, &record.writers));
         record.note.clone_from(&self.remark.note);

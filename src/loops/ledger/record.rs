@@ -153,6 +153,13 @@ impl Member {
     }
 }
 
+fn weight_of(members: &[Member]) -> f64 {
+    members
+        .iter()
+        .map(|member| member.writes.max(1) as f64)
+        .sum()
+}
+
 impl Loop {
     pub fn new(pattern: Pattern, object: ObjectRef, since: Time, source: Source) -> Self {
         Loop {
@@ -281,14 +288,22 @@ impl Loop {
         if self.members.len() <= most {
             return;
         }
-        if !self.is_cut() {
-            self.namespaces =
-                (self.members.iter().map(|member| member.namespace.clone())).collect();
-        }
-        if self.namespaces.len() > MAX_NAMESPACES {
-            self.namespaces.clear();
-        }
+        let namespaces = self.known_namespaces();
         self.members.truncate(most.min(FEW_MEMBERS));
+        self.set_namespaces(namespaces);
+    }
+
+    /// Those of all its objects. `None` if they are too many to keep.
+    pub fn known_namespaces(&self) -> Option<BTreeSet<String>> {
+        let listed = self.members.iter().map(|member| &member.namespace);
+        let all = self.namespaces.iter().chain(listed).cloned();
+        (!self.is_cut() || !self.namespaces.is_empty()).then(|| all.collect())
+    }
+
+    /// They are kept only while some of its objects are not listed.
+    pub fn set_namespaces(&mut self, namespaces: Option<BTreeSet<String>>) {
+        let kept = namespaces.filter(|all| self.is_cut() && all.len() <= MAX_NAMESPACES);
+        self.namespaces = kept.unwrap_or_default();
     }
 
     /// Leaves only its objects in this namespace, with their share of its figures. Returns whether
@@ -313,22 +328,21 @@ impl Loop {
 
     /// Its share on each object that it lists.
     pub fn on_each_object(&self) -> impl Iterator<Item = Loop> {
-        self.members.iter().map(|member| Loop {
+        let weight = weight_of(&self.members);
+        self.members.iter().map(move |member| Loop {
             object: self.object_of(member),
-            ..self.share_of(vec![member.clone()])
+            ..self.share_among(vec![member.clone()], weight)
         })
     }
 
     /// The loop on only these of its members. Each has the share of the figures that it has of the writes.
     pub fn share_of(&self, members: Vec<Member>) -> Loop {
-        let weight_of = |members: &[Member]| {
-            members
-                .iter()
-                .map(|member| member.writes.max(1))
-                .sum::<u64>() as f64
-        };
+        self.share_among(members, weight_of(&self.members))
+    }
+
+    fn share_among(&self, members: Vec<Member>, weight_of_all: f64) -> Loop {
         let listed = self.members.len() as f64 / self.object_count.max(1) as f64;
-        let share = listed * weight_of(&members) / weight_of(&self.members);
+        let share = listed * weight_of(&members) / weight_of_all;
         let rate = |per_minute: f64| (per_minute * share * 100.0).round() / 100.0;
         Loop {
             object_count: members.len(),

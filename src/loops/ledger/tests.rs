@@ -120,3 +120,21 @@ fn is_bounded_and_its_stored_form_too() {
     assert!(ledger.forget_ended_before(cluster.now + Span::secs(1)));
     assert_eq!(ledger.stored_history(20_000), None);
 }
+
+#[test]
+fn two_incidents_in_a_history_of_format_1_stay_two() {
+    let entry = |(day, number): (u32, u32)| {
+        let [since, until] = [1, 2].map(|hour| format!("2027-01-0{day}T0{hour}:00:00Z"));
+        json!({
+            "pattern": "fight", "apiVersion": "v1", "kind": "ConfigMap", "namespace": "shop", "name": format!("ca-{number}"),
+            "fields": ["data.ca"], "writers": ["a", "b"], "since": since, "until": until, "lastWrite": until,
+            "writes": 10, "objects": 6,
+        })
+    };
+    let entries = [4, 1]
+        .into_iter()
+        .flat_map(|day| (0..6).map(move |number| (day, number)));
+    let read = read_history(1, &json!(Vec::from_iter(entries.map(entry))).to_string());
+    let sizes = Vec::from_iter(read.iter().map(|found| (found.object_count, found.writes)));
+    assert_eq!(sizes, [(6, 60); 2]);
+}

@@ -144,8 +144,7 @@ impl Ledger {
                 .ignore
                 .iter()
                 .filter(|rule| rule.is_about_writers());
-            if self.follows_another(live) || ignored.any(|rule| rule.matches(&live.record.facts()))
-            {
+            if self.follows_another(live) || ignored.any(|rule| live.is_matched_by(rule)) {
                 hidden.push(live.record.id);
             }
         }
@@ -166,12 +165,15 @@ impl Ledger {
         }
         // The writers of a loop also run into each other, and send what churnguard turns into no-ops.
         let is_unstored = matches!(record.pattern, Pattern::Conflict | Pattern::NoOp);
-        let mut causes =
-            (OVER_FIELDS.iter()).filter_map(|pattern| self.loop_on(record.object.key(), *pattern));
-        causes.any(|cause| {
-            !cause.is_suspect()
-                && (live.is_suspect() || (is_unstored && is_by_parties_of(live, cause)))
-        })
+        !live.members.is_empty()
+            && live.members.keys().all(|key| {
+                let mut causes =
+                    (OVER_FIELDS.iter()).filter_map(|pattern| self.loop_on(*key, *pattern));
+                causes.any(|cause| {
+                    !cause.is_suspect()
+                        && (live.is_suspect() || (is_unstored && is_by_parties_of(live, cause)))
+                })
+            })
     }
 
     fn is_shown(&self, live: &LiveLoop) -> bool {

@@ -75,6 +75,8 @@ pub struct ReviewCounter {
     counts: Mutex<BoundedMap<Count>>,
     /// The leader's loops and suspects.
     loops: Mutex<Vec<Loop>>,
+    /// A longer pause starts a count of no-ops or conflicts again.
+    longest_gap: Mutex<Span>,
 }
 
 impl Default for ReviewCounter {
@@ -83,6 +85,7 @@ impl Default for ReviewCounter {
             wants_stored_writes: AtomicBool::new(false),
             counts: Mutex::new(BoundedMap::new(MAX_COUNTS)),
             loops: Mutex::default(),
+            longest_gap: Mutex::new(OBJECT_GAP),
         }
     }
 }
@@ -105,10 +108,9 @@ impl ReviewCounter {
                 )
             })
             .collect();
-        let counts = self.counts.lock();
-        let has_conflicts = counts
-            .values()
-            .any(|count| count.outcome == Outcome::Conflict);
+        // Never both locks at once: `count_stored` takes them in the other order.
+        let has_conflicts =
+            (self.counts.lock().values()).any(|count| count.outcome == Outcome::Conflict);
         self.wants_stored_writes
             .store(has_conflicts || !loops.is_empty(), Relaxed);
         *self.loops.lock() = loops;
@@ -194,6 +196,10 @@ impl ReviewCounter {
             |count| (!count.is_repeat(), count.writes),
             || first,
         );
+        if count.is_repeat() && time - count.last > *self.longest_gap.lock() {
+            count.since = time;
+            count.writes = 0;
+        }
         count.last = time;
         count.writes = count.writes.saturating_add(1);
         if matches!(outcome, Outcome::Throttled | Outcome::HeldPastLimit) {
@@ -209,6 +215,7 @@ impl ReviewCounter {
     /// All that could be part of a loop, if `pods` pods each see a share. Those that matter most come first.
     pub fn counts(&self, pods: usize, config: &Config, now: Time) -> Vec<Count> {
         let longest_gap = config.loops.max_gap.times(pods as f64).max(OBJECT_GAP);
+        *self.longest_gap.lock() = longest_gap;
         let mut all = self.counts.lock();
         // A slow resync starts afresh, so that a storm after it shows at once.
         all.retain(|count| {

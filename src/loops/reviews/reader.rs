@@ -8,7 +8,9 @@ use crate::loops::detector::Detector;
 use crate::loops::ledger::Loop;
 use crate::loops::observation::{Attempts, Effect, Observation, Outcome};
 use crate::model::{Object, ObjectRef};
-use crate::util::{Time, digest};
+use crate::util::{Span, Time, digest};
+
+const REMEMBERED_FOR: Span = Span::secs(60);
 
 pub struct CountReader {
     /// What a count had before then, the last leader has read.
@@ -47,6 +49,9 @@ impl CountReader {
             self.read
                 .insert(key, unchanged.unwrap_or_else(|| count.clone()));
         }
+        // A count that did not fit in its pod's Lease may come back.
+        former.retain(|_, count| now - count.last <= REMEMBERED_FOR);
+        self.read.extend(former);
         // A write that got through ends its writer's run of conflicts, and a later run is a new one.
         gains.sort_by_key(|(count, _)| (count.outcome != Outcome::Stored, count.last));
         for (count, gain) in gains {

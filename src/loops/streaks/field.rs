@@ -290,7 +290,7 @@ impl FieldStreak {
     }
 
     fn count_contested_undo(&mut self, turn: &Turn) {
-        if self.contested_undos == 0 {
+        if self.contested_undos == 0 || !self.writers.all().any(WriterId::is_person) {
             self.has_patient_person = false;
         }
         if turn.write.writer.is_person() {

@@ -17,11 +17,13 @@ use crate::model::{Evidence, Pattern};
 use crate::util::{BoundedMap, Span, Time, digest};
 
 const MAX_STREAKS: usize = 64;
-/// Of all streaks together.
+/// Of all streaks together. One may take half.
 const MAX_OBJECTS: usize = 20_000;
 const BETWEEN_SUMS: Span = Span::millis(500);
 /// An object has dropped out once it has missed this many of its turns.
 const MISSED_TURNS: f64 = 2.5;
+/// An object that is written so many times as often as before has a new pace.
+const SPEED_UP: f64 = 4.0;
 
 /// One or more writes that achieve nothing.
 pub struct IdleWrite<'a> {
@@ -53,6 +55,19 @@ struct ObjectTurns {
 impl ObjectTurns {
     fn gap(&self) -> Span {
         (self.last - self.since).times(1.0 / f64::from(self.writes))
+    }
+
+    fn add(&mut self, writes: u32, now: Time) {
+        // Its mean would hide for hours that a timer has turned into a loop.
+        let has_sped_up = self.writes > 0
+            && self.gap() > OBJECT_GAP
+            && (now - self.last).times(SPEED_UP / f64::from(writes)) < self.gap();
+        if has_sped_up {
+            self.since = self.last;
+            self.writes = 0;
+        }
+        self.last = self.last.max(now);
+        self.writes = self.writes.saturating_add(writes);
     }
 
     /// Until it has been written for some time, it may only have been written twice in a row.
@@ -180,15 +195,15 @@ impl KindStreaks {
         streak
             .writes
             .add_many(writes, first, OBJECT_GAP.times(1.5), now);
-        if objects < MAX_OBJECTS || streak.objects.contains_key(&sighting.object) {
+        let has_room = objects < MAX_OBJECTS && streak.objects.len() < MAX_OBJECTS / 2;
+        if has_room || streak.objects.contains_key(&sighting.object) {
             let first = ObjectTurns {
                 since,
                 last: now,
                 writes: 0,
             };
             let turns = streak.objects.entry(sighting.object).or_insert(first);
-            turns.last = turns.last.max(now);
-            turns.writes = turns.writes.saturating_add(writes);
+            turns.add(writes, now);
         }
         streak.sum_up(now);
         let detection = streak.detection(streak.objects.get(&sighting.object)?)?;

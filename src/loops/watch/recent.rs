@@ -17,6 +17,7 @@ const LONGEST_GAP: Span = Span::secs(60);
 struct RecentObject {
     versions: Streak,
     metadata_bytes: usize,
+    generation: i64,
     named: Option<Box<Named>>,
 }
 
@@ -46,6 +47,11 @@ impl RecentObjects {
         known.is_some_and(|known| metadata_bytes(content) < known.metadata_bytes)
     }
 
+    pub fn has_new_generation(&self, key: u64, content: &Object) -> bool {
+        let known = self.0.get(key);
+        known.is_some_and(|known| content.generation() > known.generation)
+    }
+
     /// Returns the object's latest versions, this one included.
     pub fn add(
         &mut self,
@@ -66,6 +72,7 @@ impl RecentObjects {
             RecentObject::default,
         );
         object.metadata_bytes = metadata_bytes(content);
+        object.generation = content.generation();
         object.versions.add(LONGEST_GAP, now);
         if let Some(named) = &mut object.named {
             named.rate.add(1.0, now);

@@ -257,9 +257,11 @@ impl Tracker {
         !resource.is_events()
             && (!is_only_control_plane
                 || resource.only.is_some()
-                // Neither a removal nor a held value leaves a trace in `managedFields`.
+                // A removal, a held value and a new order leave no trace in `managedFields`.
                 || self.recent.has_shrunk(object.key(), new)
                 || !held_values(new).is_empty()
+                || (self.recent.has_new_generation(object.key(), new)
+                    && new.managers().any(|manager| !config.is_control_plane("", &manager)))
                 || detector.wants_to_see(object.key(), object.uid, now))
     }
 

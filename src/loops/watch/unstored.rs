@@ -20,6 +20,8 @@ const LEAST_PER_SECOND: f64 = 2.0;
 pub struct UnstoredRequests {
     last: Option<(RequestCounts, Time)>,
     due: Time,
+    /// When two readings of one API server were last compared.
+    compared: Time,
     /// Whatever any interval has shown, with its latest figures. What the last did not show has ended.
     found: BTreeMap<(String, Pattern), Unstored>,
     failure: Option<ApiError>,
@@ -53,6 +55,9 @@ impl UnstoredRequests {
 
     fn add(&mut self, reading: Result<RequestCounts, ApiError>, now: Time) {
         self.due = now + INTERVAL;
+        if now - self.compared > INTERVAL.times(3.0) {
+            self.end_all(self.compared);
+        }
         self.failure = reading.as_ref().err().cloned();
         let Ok(counts) = reading else {
             return;
@@ -60,15 +65,20 @@ impl UnstoredRequests {
         match self.last.take() {
             None => self.due = now + FIRST_INTERVAL,
             Some((earlier, read)) if earlier.server_started == counts.server_started => {
-                for found in self.found.values_mut() {
-                    found.until.get_or_insert(read);
-                }
+                self.end_all(read);
+                self.compared = now;
                 self.compare(&earlier, &counts, now - read);
             }
             // A load balancer has picked another API server.
             Some(_) => {}
         }
         self.last = Some((counts, now));
+    }
+
+    fn end_all(&mut self, time: Time) {
+        for found in self.found.values_mut() {
+            found.until.get_or_insert(time);
+        }
     }
 
     fn compare(&mut self, earlier: &RequestCounts, later: &RequestCounts, elapsed: Span) {
@@ -129,6 +139,18 @@ mod tests {
             "apiserver_storage_events_received_total{stored_line}"
         ));
         counts
+    }
+
+    #[test]
+    fn a_storm_ends_when_no_reading_can_confirm_it() {
+        let mut requests = UnstoredRequests::default();
+        let stored = r#"{resource="deployments.apps"} 0"#;
+        for (turn, server) in (0..).zip([1, 1, 2, 1, 2, 1]) {
+            let counts = reading(server, 1000 * turn, 0, stored);
+            requests.add(Ok(counts), START + Span::secs(30 * turn));
+        }
+        let ends = Vec::from_iter(requests.found().map(|found| found.until));
+        assert_eq!(ends, [Some(START + Span::secs(30))]);
     }
 
     #[test]
