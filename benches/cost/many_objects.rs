@@ -59,7 +59,7 @@ async fn own_writes(api: &Api) -> f64 {
     sizes.collect::<Vec<_>>().await.iter().sum::<usize>() as f64 / 1024.0
 }
 
-/// With the chart's two pods. Under `report` the loop goes on for the whole minute.
+/// The chart's two pods start beside the loop. Under `report` the loop goes on for the whole minute.
 pub async fn two_thousand() {
     println!(
         "{:24}{:>16}{:>10}{:>22}",
@@ -67,27 +67,26 @@ pub async fn two_thousand() {
     );
     for action in ["slow", "report"] {
         let plane = with_widgets(2_000).await;
-        let values = format!("config: {{breakers: {{action: {action}}}}}");
-        let (guards, _service) = Install::chart(&plane, &values)
-            .await
-            .run_several(&plane, 2, &[])
-            .await;
-        until("a pod watches", async || {
-            plane.churnguard("top -o json").ok().json()["watching"].is_object()
+        let _operator = status_storm_over(&plane, WIDGETS).await;
+        // Its first round adds a field to each object, which is no loop yet.
+        until("the operator has been round", async || {
+            plane.api.get(&widget("w999")).await["status"].is_object()
         })
         .await;
-        let started = Instant::now();
-        let _operator = status_storm_over(&plane, WIDGETS).await;
-        let naming = async {
-            until("it is named", async || {
-                guards
-                    .iter()
-                    .any(|guard| !guard.logs("found a loop").is_empty())
-            })
-            .await;
-            started.elapsed().as_secs_f64()
+        let values = format!("config: {{breakers: {{action: {action}}}}}");
+        let install = Install::chart(&plane, &values).await;
+        let (guards, _service) = install.run_several(&plane, 2, &[]).await;
+        let kibibytes = own_writes(&plane.api).await;
+        let time_of = |message: &str| -> jiff::Timestamp {
+            let first = guards.iter().flat_map(|guard| guard.logs(message)).next();
+            first.unwrap()["timestamp"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap()
         };
-        let (seconds, kibibytes) = tokio::join!(naming, own_writes(&plane.api));
+        let seconds =
+            (time_of("found a loop").duration_since(time_of("the leader changed"))).as_secs_f64();
         let peaks = guards.iter().map(|guard| guard.process.mebibytes("VmHWM"));
         let peak = peaks.fold(0.0, f64::max);
         println!("action: {action:16}{seconds:>16.1}{peak:>10.1}{kibibytes:>22.1}");

@@ -29,6 +29,19 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// Gives back the room that it was made with and does not need.
+    pub fn shrink_to_fit(&mut self) {
+        self.extents.shrink_to_fit();
+        if let Cow::Owned(text) = &mut self.text {
+            text.shrink_to_fit();
+        }
+    }
+
+    /// Of its text and its index.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(self.extents.as_slice())
+    }
+
     /// Where one of this document's nodes starts in its text.
     pub fn offset_of(&self, node: Node) -> usize {
         node.raw

@@ -14,7 +14,9 @@ use super::streaks::{
 use super::writer::{Writer, WriterId, WriterKind};
 use crate::config::{Config, LoopFacts};
 use crate::json::Path;
-use crate::model::{Evidence, Object, Pattern, RELEASE_MANAGER, RESPELL_MANAGER, managed_fields};
+use crate::model::{
+    Evidence, FIELD_MANAGER, Object, Pattern, RELEASE_MANAGER, RESPELL_MANAGER, managed_fields,
+};
 use crate::util::{BoundedMap, Span, Time, digest};
 
 const MAX_WRITERS: usize = 1_700;
@@ -95,7 +97,7 @@ impl Detector {
             config,
         };
         // churnguard's own writes are no party to a loop.
-        let is_own = [RELEASE_MANAGER, RESPELL_MANAGER].contains(&manager);
+        let is_own = [FIELD_MANAGER, RELEASE_MANAGER, RESPELL_MANAGER].contains(&manager);
         match observation.effect {
             Effect::Update { changes, .. } if is_own => {
                 self.ledger.count_update(observation, Some(changes))

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::json::Document;
 use crate::util::{Span, Time};
 
-/// Its index and its place in the map, roughly.
+/// Its place in the map, roughly.
 const OVERHEAD_BYTES: usize = 200;
 /// An object that has been written once is taken for one that is written this seldom.
 const UNKNOWN_GAP: Span = Span::secs(60);
@@ -23,7 +23,7 @@ pub struct Version {
 
 impl Version {
     fn bytes(&self) -> usize {
-        self.document.root().raw().len() + OVERHEAD_BYTES
+        self.document.bytes() + OVERHEAD_BYTES
     }
 }
 
@@ -61,7 +61,8 @@ impl LastVersions {
         Some(version)
     }
 
-    pub fn put(&mut self, new: NewVersion, now: Time) {
+    pub fn put(&mut self, mut new: NewVersion, now: Time) {
+        new.document.shrink_to_fit();
         let former = self.take(new.key);
         let version = Version {
             document: new.document,

@@ -8,10 +8,10 @@ use crate::util::{Span, Time};
 const LOOK: Span = Span::secs(12);
 const REST: Span = Span::secs(24);
 const MOST_BYTES_PER_SECOND: f64 = (2 << 20) as f64;
-/// So many updates with no earlier version to compare with, within one look, may be a loop that
-/// takes long to get round its objects.
-const UNCOMPARED_UPDATES: u32 = 100;
-const UNCOMPARED_WITHIN: Span = Span::secs(3);
+/// If so many updates have no earlier version to compare with, and few have one, that may be a loop
+/// which takes long to get round its objects.
+const UNCOMPARED_UPDATES: u32 = 60;
+const UNCOMPARED_WITHIN: Span = Span::secs(2);
 const BETWEEN_LISTS: Span = Span::secs(5 * 60);
 
 #[derive(Default)]
@@ -24,8 +24,15 @@ pub struct DetailChoice {
     rests_until: Time,
     /// When someone other than the control plane last updated an object.
     last_interest: Time,
-    uncompared: (Time, u32),
+    updates: Updates,
     last_list: Time,
+}
+
+#[derive(Default)]
+struct Updates {
+    since: Time,
+    compared: u32,
+    uncompared: u32,
 }
 
 impl DetailChoice {
@@ -69,15 +76,27 @@ impl DetailChoice {
         !self.is_whole
     }
 
-    /// Counts an update whose earlier version is not known. Returns how many objects to list, if it
-    /// is time to get some earlier versions that way, within `bytes`.
-    pub fn add_uncompared(&mut self, bytes: usize, now: Time) -> Option<usize> {
-        let (since, count) = &mut self.uncompared;
-        if now - *since > UNCOMPARED_WITHIN {
-            (*since, *count) = (now, 0);
+    /// Returns how many objects to list, if it is time to get some earlier versions that way, within
+    /// `bytes`.
+    pub fn add_update(&mut self, was_compared: bool, bytes: usize, now: Time) -> Option<usize> {
+        self.updates.compared += u32::from(was_compared);
+        self.updates.uncompared += u32::from(!was_compared);
+        if now - self.updates.since < UNCOMPARED_WITHIN {
+            return None;
         }
-        *count += 1;
-        if *count < UNCOMPARED_UPDATES || now - self.last_list < BETWEEN_LISTS || self.bytes == 0 {
+        let next = Updates {
+            since: now,
+            ..Updates::default()
+        };
+        let Updates {
+            compared,
+            uncompared,
+            ..
+        } = std::mem::replace(&mut self.updates, next);
+        if uncompared < UNCOMPARED_UPDATES.max(2 * compared)
+            || now - self.last_list < BETWEEN_LISTS
+            || self.bytes == 0
+        {
             return None;
         }
         self.last_list = now;

@@ -43,11 +43,15 @@ struct Entry {
 
 /// By resource, or by API group where discovery has failed.
 #[derive(Default)]
-pub struct States(BTreeMap<String, Entry>);
+pub struct States {
+    by_label: BTreeMap<String, Entry>,
+    has_ever_watched: bool,
+}
 
 impl States {
     pub fn set(&mut self, label: &str, state: State, now: Time) {
-        let entry = self.0.entry(label.to_owned()).or_insert(Entry {
+        self.has_ever_watched |= state.is_watching();
+        let entry = self.by_label.entry(label.to_owned()).or_insert(Entry {
             state: State::Starting,
             since: now,
             outage: None,
@@ -65,28 +69,35 @@ impl States {
     }
 
     pub fn remove(&mut self, label: &str) {
-        self.0.remove(label);
+        self.by_label.remove(label);
     }
 
     pub fn is_watching(&self, label: &str) -> bool {
-        let entry = self.0.get(label);
+        let entry = self.by_label.get(label);
         entry.is_some_and(|entry| entry.state.is_watching())
     }
 
     pub fn watched(&self) -> impl Iterator<Item = &str> {
-        let watched = self.0.iter().filter(|(_, entry)| entry.state.is_watching());
+        let watched = self
+            .by_label
+            .iter()
+            .filter(|(_, entry)| entry.state.is_watching());
         watched.map(|(label, _)| label.as_str())
     }
 
     pub fn have_started(&self) -> bool {
-        self.0.values().all(|entry| entry.state != State::Starting)
+        self.by_label
+            .values()
+            .all(|entry| entry.state != State::Starting)
     }
 
-    /// Whether trying again could not help: all that was asked for is forbidden.
+    /// Whether trying again could not help: all that was asked for is forbidden, and always was.
+    /// An API server that restarts refuses everyone for a moment.
     pub fn is_hopeless(&self) -> bool {
         let forbidden = State::Failed(NotWatched::NO_PERMISSION.to_owned());
-        let mut states = self.0.values().map(|entry| &entry.state);
-        states.all(|state| *state == forbidden || *state == State::Excluded)
+        let mut states = self.by_label.values().map(|entry| &entry.state);
+        !self.has_ever_watched
+            && states.all(|state| *state == forbidden || *state == State::Excluded)
     }
 
     pub fn not_watched(&self) -> Vec<NotWatched> {
@@ -103,7 +114,7 @@ impl States {
             };
             Some(NotWatched::new(label, cause))
         };
-        self.0.iter().filter_map(not_watched).collect()
+        self.by_label.iter().filter_map(not_watched).collect()
     }
 
     /// What is watched now, and was not all the time.
@@ -113,6 +124,23 @@ impl States {
             let is_worth_telling = entry.state == State::Watching && *lasted >= NOTICEABLE;
             is_worth_telling.then(|| NotWatched::new(label, format!("for a while, {cause}")))
         };
-        self.0.iter().filter_map(outage).collect()
+        self.by_label.iter().filter_map(outage).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::START;
+
+    #[test]
+    fn a_refusal_is_hopeless_only_if_nothing_was_ever_watched() {
+        let forbidden = State::Failed(NotWatched::NO_PERMISSION.to_owned());
+        for (first, is_hopeless) in [(State::Starting, true), (State::Watching, false)] {
+            let mut states = States::default();
+            states.set("pods", first, START);
+            states.set("pods", forbidden.clone(), START);
+            assert_eq!(states.is_hopeless(), is_hopeless);
+        }
     }
 }

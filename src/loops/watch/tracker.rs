@@ -128,15 +128,11 @@ impl Tracker {
         }
 
         let mut next = Next::GoOn;
-        if self.is_write(&taking)
-            && !self.observe(&taking, is_whole, detector, show)
-            && is_updated
-            && is_whole
-        {
-            let listed = self
-                .state_of(resource)
-                .choice
-                .add_uncompared(VERSIONS_BYTES / 2, now);
+        let was_compared =
+            self.is_write(&taking) && self.observe(&taking, is_whole, detector, show);
+        if is_updated && is_whole {
+            let choice = &mut self.state_of(resource).choice;
+            let listed = choice.add_update(was_compared, VERSIONS_BYTES / 2, now);
             next = listed.map_or(next, Next::List);
         }
         if resource.only.is_none()
