@@ -28,7 +28,9 @@ pub struct RequestCounts {
 
 impl RequestCounts {
     pub async fn read(client: &kube::Client) -> Result<Self, ApiError> {
-        let request = http::Request::get("/metrics").body(Vec::new());
+        // So large an answer leaves its connection with a buffer of 400 KiB, which it would keep in the pool.
+        let request = http::Request::get("/metrics").header(http::header::CONNECTION, "close");
+        let request = request.body(Vec::new());
         let request = request.map_err(kube::Error::HttpError)?;
         with_timeout(async {
             let body = client.request_stream(request).await?;

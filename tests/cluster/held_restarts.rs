@@ -190,7 +190,8 @@ async fn top_gives_all_the_versions_that_a_held_storm_stores() {
     })
     .await;
     let found = find_loop(&guard.status().await, "web", "hot-writer").unwrap();
-    let minutes = started.elapsed().as_secs_f64() / 60.0;
+    // The last write has its second too.
+    let minutes = (started.elapsed().as_secs_f64() + 1.0) / 60.0;
     let stored = plane.api.versions_since(&web).await as f64 / minutes;
     let shown = found["storedPerMinute"].as_f64().unwrap();
     assert!(

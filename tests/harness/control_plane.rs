@@ -180,6 +180,12 @@ impl ControlPlane {
                     .contains(&format!("\"{plural}\""))
             })
             .await;
+            // It starts with the first request, and no watch can begin at a version from before it.
+            let from_cache = format!("/apis/{group}/{version}/{plural}?resourceVersion=0");
+            until("its watch cache is ready", async || {
+                self.api.read(&from_cache).await.code == 200
+            })
+            .await;
         }
     }
 

@@ -44,6 +44,7 @@ fn sources() -> BTreeMap<String, String> {
         if path.is_file()
             && name.ends_with(".rs")
             && !name.ends_with("tests.rs")
+            && !name.contains("/tests/")
             && !name.starts_with("testing")
         {
             let text = std::fs::read_to_string(&path).unwrap();

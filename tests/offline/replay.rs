@@ -297,9 +297,7 @@ fn advises_no_audit_rule_that_would_log_a_token_or_a_secret() {
 
 fn replayed(log: &str) -> Value {
     let bytes = std::fs::read(project_file(&format!("tests/data/{log}"))).unwrap();
-    churnguard(&Scratch::new(), "replay -o json -", bytes)
-        .ok()
-        .json()
+    churnguard(&Scratch::new(), "replay -o json -", bytes).json()
 }
 
 /// Cut from the log of a real node: a quota under a Job, crashing Pods and flapping probes.

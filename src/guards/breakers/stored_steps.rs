@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::step::Step;
 use crate::config::Config;
+use crate::k8s::EventType;
 use crate::loops::watch::ObjectWrite;
 use crate::loops::{Loop, WriterId};
 use crate::util::{BoundedMap, Span, Time, digest};
@@ -17,6 +18,8 @@ const MAX_STEPS_AND_FIELDS: usize = 256;
 /// A plan for many objects is made from so many of them.
 const SAMPLE: usize = 8;
 const LATELY: Span = Span::secs(10);
+/// A looping object may be made again.
+const KEPT_AFTER_DELETE: Span = Span::secs(60);
 
 #[derive(Default)]
 struct Steps {
@@ -24,6 +27,7 @@ struct Steps {
     size: usize,
     key: u64,
     written: Time,
+    is_deleted: bool,
 }
 
 pub struct StoredSteps(BoundedMap<Steps>);
@@ -36,6 +40,9 @@ impl Default for StoredSteps {
 
 impl StoredSteps {
     pub fn record(&mut self, write: &ObjectWrite, config: &Config) {
+        if write.event_type == EventType::Deleted {
+            self.note_delete(write.object.key(), write.time);
+        }
         let changes = write.changes.filter(|_| write.may_be_looping);
         let step = changes.and_then(|changes| {
             Step::of(
@@ -46,6 +53,15 @@ impl StoredSteps {
         });
         if let Some(step) = step {
             self.add(write.object.key(), step);
+        }
+    }
+
+    /// Without this, objects that come and go would take hours to fill the table, and look like a leak.
+    fn note_delete(&mut self, key: u64, now: Time) {
+        if let Some(steps) = self.0.get_mut(key) {
+            steps.is_deleted = true;
+            steps.written = now;
+            (self.0).retain(|steps| !steps.is_deleted || now - steps.written <= KEPT_AFTER_DELETE);
         }
     }
 
@@ -66,6 +82,7 @@ impl StoredSteps {
             },
         );
         steps.written = step.time;
+        steps.is_deleted = false;
         steps.size += 1 + step.fields.len();
         steps.latest.push_back(step);
         while steps.size > MAX_STEPS_AND_FIELDS
@@ -93,5 +110,27 @@ impl StoredSteps {
             .filter(|steps| !steps.is_empty())
             .take(SAMPLE)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::cast::*;
+
+    #[test]
+    fn objects_that_loop_and_are_deleted_do_not_add_up() {
+        let mut cluster = with(&[]);
+        for number in 0..20 {
+            let object = widget(&number.to_string());
+            cluster.create(OPERATOR, &object);
+            for size in 0..10 {
+                cluster.wait(7_000);
+                cluster.patch(OPERATOR, &object, json!({"spec": {"size": size}}));
+            }
+            cluster.delete(&object);
+            assert_eq!(cluster.stored_steps.0.values().count(), 1);
+        }
     }
 }

@@ -90,7 +90,10 @@ impl History {
     /// Takes out a loop that has started again. One that had ended must have written since `after`.
     pub fn take(&mut self, after: Time, is_it: impl Fn(&Loop) -> bool) -> Option<Loop> {
         if let Some(position) = self.awaited.iter().position(|(found, _)| is_it(found)) {
-            return Some(self.awaited.remove(position).0);
+            let (mut found, _) = self.awaited.remove(position);
+            // The end of a slowed loop is told only once, and this one has not ended yet.
+            found.was_slowed = false;
+            return Some(found);
         }
         let position =
             (self.ended.iter()).rposition(|found| found.last_write >= after && is_it(found))?;
