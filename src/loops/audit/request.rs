@@ -82,6 +82,9 @@ pub struct Target {
     pub name: CompactString,
 }
 
+/// What requests are sorted by.
+pub type Place = (i64, u32);
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AuditRequest {
     /// When the request came, in microseconds. A writer's reaction to a write always comes later.
@@ -142,6 +145,12 @@ impl AuditRequest {
         if self.outcome == Outcome::Failed && message.raw().contains("churnguard") {
             self.denial = printable(&message.text(), 2000);
         }
+    }
+
+    /// Of two that came at the same moment, the one that ended first is first in a log, and so here.
+    /// Then it does not matter how the lines are spread over files.
+    pub fn place(&self) -> Place {
+        (self.micros, self.duration_micros)
     }
 
     pub fn time(&self) -> Time {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
-use super::request::AuditRequest;
+use super::request::{AuditRequest, Place};
 
 const BUFFER_BYTES: usize = 16 << 10;
 /// One is needed for each API server. Only gigabytes in no order at all need more than this.
@@ -13,7 +13,7 @@ const MAX_OPEN_RUNS: usize = 2_000;
 
 #[derive(Clone, Copy)]
 struct Run {
-    first_micros: i64,
+    first: Place,
     start: u64,
     end: u64,
 }
@@ -35,7 +35,7 @@ impl RunFile {
     }
 
     pub fn add(&mut self, mut requests: Vec<AuditRequest>) -> io::Result<()> {
-        requests.sort_by_key(|request| request.micros);
+        requests.sort_by_key(AuditRequest::place);
         let Some(first) = requests.first() else {
             return Ok(());
         };
@@ -50,7 +50,7 @@ impl RunFile {
         self.file.write_all(&bytes)?;
         let start = self.runs.last().map_or(0, |run| run.end);
         self.runs.push(Run {
-            first_micros: first.micros,
+            first: first.place(),
             start,
             end: start + bytes.len() as u64,
         });
@@ -81,8 +81,8 @@ type OpenRun<'a> = (AuditRequest, BufReader<Rest<'a>>);
 pub struct Merge<'a> {
     /// The earliest comes last.
     waiting: Vec<Rest<'a>>,
-    /// The next request of each open run, by its time and the run's number.
-    open: BTreeMap<(i64, usize), Box<OpenRun<'a>>>,
+    /// The next request of each open run, by its place and the run's number.
+    open: BTreeMap<(Place, usize), Box<OpenRun<'a>>>,
     encoded: Vec<u8>,
 }
 
@@ -92,7 +92,7 @@ impl<'a> Merge<'a> {
         for RunFile { file, runs, .. } in files {
             waiting.extend(runs.iter().map(|run| Rest { file, run: *run }));
         }
-        waiting.sort_by_key(|rest| Reverse(rest.run.first_micros));
+        waiting.sort_by_key(|rest| Reverse(rest.run.first));
         Merge {
             waiting,
             open: BTreeMap::new(),
@@ -103,7 +103,7 @@ impl<'a> Merge<'a> {
     pub fn next(&mut self) -> io::Result<Option<AuditRequest>> {
         while let Some(rest) = self.waiting.pop_if(|rest| {
             let earliest = self.open.first_key_value();
-            earliest.is_none_or(|((micros, _), _)| rest.run.first_micros <= *micros)
+            earliest.is_none_or(|((place, _), _)| rest.run.first <= *place)
         }) {
             if self.open.len() >= MAX_OPEN_RUNS {
                 return Err(io::Error::other(
@@ -113,7 +113,7 @@ impl<'a> Merge<'a> {
             let mut run = BufReader::with_capacity(BUFFER_BYTES, rest);
             if let Some(first) = self.read_from(&mut run)? {
                 self.open
-                    .insert((first.micros, self.waiting.len()), Box::new((first, run)));
+                    .insert((first.place(), self.waiting.len()), Box::new((first, run)));
             }
         }
         let Some(((_, number), mut open)) = self.open.pop_first() else {
@@ -123,7 +123,7 @@ impl<'a> Merge<'a> {
             return Ok(Some(open.0));
         };
         let request = std::mem::replace(&mut open.0, following);
-        self.open.insert((open.0.micros, number), open);
+        self.open.insert((open.0.place(), number), open);
         Ok(Some(request))
     }
 
@@ -138,5 +138,41 @@ impl<'a> Merge<'a> {
         postcard::from_bytes(&self.encoded)
             .map(Some)
             .map_err(io::Error::other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::loops::audit::request::{Target, Verb};
+
+    /// Each request is given by its place.
+    fn merged(runs: &[&[Place]]) -> Vec<Place> {
+        let mut file = RunFile::create().unwrap();
+        for run in runs {
+            let requests = run.iter().map(|&(micros, duration_micros)| {
+                let time = Timestamp::from_microsecond(micros).unwrap();
+                AuditRequest {
+                    duration_micros,
+                    ..AuditRequest::new(time, "", Verb::Patch, Target::default(), String::new())
+                }
+            });
+            file.add(requests.collect()).unwrap();
+        }
+        let files = [file];
+        let mut merge = Merge::of(&files);
+        let requests = std::iter::from_fn(|| merge.next().unwrap());
+        requests.map(|request| request.place()).collect()
+    }
+
+    #[test]
+    fn requests_of_one_moment_have_one_order_however_they_are_spread() {
+        let all = [(1, 9), (2, 3), (2, 5), (3, 1)];
+        let [early, quick, slow, late] = all;
+        assert_eq!(merged(&[&[late, slow, quick, early]]), all);
+        assert_eq!(merged(&[&[early, slow], &[quick, late]]), all);
+        assert_eq!(merged(&[&[early, quick], &[slow, late]]), all);
     }
 }
