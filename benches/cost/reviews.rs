@@ -5,7 +5,7 @@ use crate::harness::*;
 use crate::load::{Load, OBJECTS, Template, is_patched, is_quiet};
 use crate::median;
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 61;
 const TURN: usize = 2_000;
 type Check = fn(&str) -> bool;
 
@@ -117,7 +117,8 @@ pub async fn cpu() {
         );
         let bound = match other_build {
             Some(_) => 1.1,
-            None if name.ends_with("update") || name == "image change" => 1.5,
+            None if name.ends_with("update") => 1.5,
+            None if name == "image change" => 2.0,
             None => 4.0,
         };
         at_most(

@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::write_log::SeenWrite;
 use crate::json::{Path, Step};
 use crate::loops::{Field, FieldPath, Label, Loop};
-use crate::model::Evidence;
+use crate::model::{Evidence, managed_fields};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BlockedField {
@@ -18,7 +18,7 @@ impl BlockedField {
     /// It stands for the writes in which no field moves.
     pub fn managed_fields() -> Self {
         BlockedField {
-            path: Path::of(&["metadata", "managedFields"]),
+            path: managed_fields::path(),
             is_order: false,
         }
     }

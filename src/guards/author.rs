@@ -1,5 +1,7 @@
 //! Tells the tools that people deploy with from controllers.
 
+use std::cell::OnceCell;
+
 use crate::config::{FieldManagers, Glob};
 use crate::json::Change;
 use crate::model::{REVISION_KEY, Write, managed_fields};
@@ -15,8 +17,39 @@ pub enum Author {
     PossiblyTerraform,
 }
 
+/// Works out a write's author when a guard first asks. For most writes none does.
+pub struct LazyAuthor<'a> {
+    write: &'a Write<'a>,
+    managers: &'a FieldManagers,
+    known: OnceCell<Author>,
+}
+
+impl<'a> LazyAuthor<'a> {
+    pub fn of(write: &'a Write<'a>, managers: &'a FieldManagers) -> Self {
+        LazyAuthor {
+            write,
+            managers,
+            known: OnceCell::new(),
+        }
+    }
+
+    pub fn get(&self) -> Author {
+        *self
+            .known
+            .get_or_init(|| Author::of(self.write, self.managers))
+    }
+
+    /// The same write, by an author that a guard has found out in another way.
+    pub fn corrected_to(&self, author: Author) -> Self {
+        LazyAuthor {
+            known: author.into(),
+            ..*self
+        }
+    }
+}
+
 impl Author {
-    pub fn of(write: &Write, managers: &FieldManagers) -> Self {
+    fn of(write: &Write, managers: &FieldManagers) -> Self {
         if let Some(manager) = &write.field_manager {
             return Author::named(manager, managers);
         }

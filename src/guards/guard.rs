@@ -1,6 +1,6 @@
 //! What a guard is given, and what it returns.
 
-use super::author::Author;
+use super::author::LazyAuthor;
 use super::related::Related;
 use crate::config::{Config, Kind};
 use crate::json::Edit;
@@ -70,7 +70,7 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub kind: &'a Kind,
     pub stage: Stage,
-    pub author: Author,
+    pub author: &'a LazyAuthor<'a>,
     /// The writer is never held, limited or overruled.
     pub is_exempt: bool,
     pub cluster: ClusterFacts<'a>,

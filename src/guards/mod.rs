@@ -12,7 +12,7 @@ mod related;
 pub mod rollouts;
 pub mod vpa;
 
-pub use author::Author;
+pub use author::LazyAuthor;
 pub use guard::{ClusterFacts, Context, Guard, Inspected, Outcome, RuleSet, Stage};
 pub use list::Guards;
 pub use orphans::{ORPHAN, is_marked_to_keep, orphan_finding, parent_name};

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::config::{Config, read_config};
 use crate::guards::rollouts::RolloutState;
 use crate::guards::vpa::Audit;
-use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
+use crate::guards::{ClusterFacts, Context, Guards, LazyAuthor, RuleSet};
 use crate::json;
 use crate::json::{Document, Node};
 use crate::loops::audit::{AuditLog, Input, replay};
@@ -101,7 +101,7 @@ pub fn review(bytes: &[u8]) {
             config: &CONFIG,
             kind,
             stage: stage_of(Mode::Enforce, phase, false),
-            author: Author::of(&write, &CONFIG.field_managers),
+            author: &LazyAuthor::of(&write, &CONFIG.field_managers),
             is_exempt: false,
             cluster: ClusterFacts {
                 has_releaser: true,

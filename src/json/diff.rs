@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
-use super::node::{Member, Node};
+use super::node::{Member, Members, Node};
 use super::path::{Path, Step};
 use crate::util::digest;
 
@@ -28,6 +28,10 @@ pub struct Diff<'a> {
 }
 
 type ItemKey<'r> = &'r dyn Fn(&[Step], Node, Node) -> Option<String>;
+
+/// Is given the step to a child, and the child's old and new value.
+type Visit<'v, 'a> = &'v mut dyn FnMut(Step<'a>, Node<'a>, Node<'a>);
+type Children<'a> = Vec<(Step<'a>, Node<'a>)>;
 
 struct Rules<'r> {
     skip: &'r dyn Fn(&[Step]) -> bool,
@@ -117,20 +121,14 @@ impl<'a> Diff<'a> {
         if old.is_array() || new.is_array() {
             item_key = (rules.item_key)(&self.path, old, new);
         }
-        let visit = |step, old, new| {
+        let mut visit = |step, old, new| {
             self.path.push(step);
             self.walk(old, new, rules);
             self.path.pop();
         };
         let moved = match item_key {
-            Some(key) => {
-                let keyed = |item: Node<'a>| {
-                    let value = item.get(&key).scalar_text();
-                    (Step::Keyed(format!("{key}={value}").into()), item)
-                };
-                pair(old.items().map(keyed), new.items().map(keyed), visit)
-            }
-            None => differing_children(old, new, visit),
+            Some(key) => pair(keyed_items(old, &key), keyed_items(new, &key), &mut visit),
+            None => differing_children(old, new, &mut visit),
         };
         if moved && !self.is_full() {
             self.record(old, new, true);
@@ -182,39 +180,44 @@ fn sum_of_digests(list: Node) -> u64 {
 /// Calls `visit` for each pair of children whose text differs. Map entries pair by key, list items
 /// by `name` where each has one, and otherwise by position. Returns whether named items changed
 /// places. The cost is linear.
-pub fn differing_children<'a>(
-    old: Node<'a>,
-    new: Node<'a>,
-    mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
-) -> bool {
+pub fn differing_children<'a>(old: Node<'a>, new: Node<'a>, visit: Visit<'_, 'a>) -> bool {
     if old.is_object() || new.is_object() {
-        let (mut olds, mut news) = (old.members().peekable(), new.members().peekable());
-        // Both sides nearly always list the same keys in the same order, which needs no table.
-        while let Some(&before) = olds.peek()
-            && let Some(&after) = news.peek()
-        {
-            if before.raw() != after.raw() {
-                if before.key() != after.key() {
-                    break;
-                }
-                // Only text with spaces in it can differ elsewhere.
-                if before.is_compact() && after.is_compact()
-                    || before.value().raw() != after.value().raw()
-                {
+        differing_members(old.members(), new.members(), visit);
+        false
+    } else {
+        differing_items(old, new, visit)
+    }
+}
+
+/// Both sides nearly always list the same keys in the same order, which needs no table.
+fn differing_members<'a>(mut olds: Members<'a>, mut news: Members<'a>, visit: Visit<'_, 'a>) {
+    loop {
+        olds.skip_shared(&mut news);
+        match (olds.next(), news.next()) {
+            (None, None) => return,
+            (Some(before), Some(after)) if before.key() == after.key() => {
+                if before.value().raw() != after.value().raw() {
                     visit(Step::Key(after.key()), before.value(), after.value());
                 }
             }
-            olds.next();
-            news.next();
+            (before, after) => {
+                pair(entries_from(before, olds), entries_from(after, news), visit);
+                return;
+            }
         }
-        if olds.peek().is_some() || news.peek().is_some() {
-            let entry = |member: Member<'a>| (Step::Key(member.key()), member.value());
-            pair(olds.map(entry), news.map(entry), visit);
-        }
-        return false;
     }
+}
+
+fn entries_from<'a>(first: Option<Member<'a>>, rest: Members<'a>) -> Children<'a> {
+    let members = first.into_iter().chain(rest);
+    members
+        .map(|member| (Step::Key(member.key()), member.value()))
+        .collect()
+}
+
+fn differing_items<'a>(old: Node<'a>, new: Node<'a>, visit: Visit<'_, 'a>) -> bool {
     if let (Some(old), Some(new)) = (named_items(old), named_items(new)) {
-        return pair(old.into_iter(), new.into_iter(), visit);
+        return pair(old, new, visit);
     }
     let (mut olds, mut news) = (old.items(), new.items());
     for index in 0.. {
@@ -230,10 +233,10 @@ pub fn differing_children<'a>(
 }
 
 /// An env list may repeat a name. The repeats go by position, and the other items keep their names.
-fn named_items(list: Node<'_>) -> Option<Vec<(Step<'_>, Node<'_>)>> {
+fn named_items(list: Node<'_>) -> Option<Children<'_>> {
     /// So few names are sooner compared than hashed.
     const SHORT_LIST: usize = 8;
-    let mut named: Vec<(Step, Node)> = Vec::new();
+    let mut named = Children::new();
     let mut later_names = HashSet::default();
     for (index, item) in list.items().enumerate() {
         let step = Step::Named {
@@ -247,24 +250,36 @@ fn named_items(list: Node<'_>) -> Option<Vec<(Step<'_>, Node<'_>)>> {
     Some(named)
 }
 
-fn pair<'a, I: Iterator<Item = (Step<'a>, Node<'a>)>>(
-    old: I,
-    new: I,
-    mut visit: impl FnMut(Step<'a>, Node<'a>, Node<'a>),
-) -> bool {
-    let (mut old, mut new) = (old.peekable(), new.peekable());
-    // Both sides nearly always list the same keys in the same order, which needs no table.
-    while let Some((old_key, _)) = old.peek()
-        && let Some((key, after)) = new.next_if(|(new_key, _)| new_key == old_key)
-        && let Some((_, before)) = old.next()
-    {
-        if before.raw() != after.raw() {
-            visit(key, before, after);
+fn keyed_items<'a>(list: Node<'a>, key: &str) -> Children<'a> {
+    let keyed = list.items().map(|item| {
+        let value = item.get(key).scalar_text();
+        (Step::Keyed(format!("{key}={value}").into()), item)
+    });
+    keyed.collect()
+}
+
+/// Returns whether children changed places.
+#[inline(never)]
+fn pair<'a>(mut old: Children<'a>, mut new: Children<'a>, visit: Visit<'_, 'a>) -> bool {
+    let mut in_place = 0;
+    for ((old_step, before), (step, after)) in old.iter().zip(&new) {
+        if old_step != step {
+            break;
         }
+        if before.raw() != after.raw() {
+            visit(step.clone(), *before, *after);
+        }
+        in_place += 1;
     }
+    let are_all_paired = in_place == old.len() && in_place == new.len();
+    !are_all_paired && pair_by_table(old.split_off(in_place), new.split_off(in_place), visit)
+}
+
+fn pair_by_table<'a>(old: Children<'a>, new: Children<'a>, visit: Visit<'_, 'a>) -> bool {
     let mut unmatched = HashMap::new();
     unmatched.extend(
-        old.enumerate()
+        old.into_iter()
+            .enumerate()
             .map(|(position, (key, node))| (key, (position, node))),
     );
     let (mut moved, mut latest) = (false, 0);

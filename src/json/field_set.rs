@@ -1,6 +1,6 @@
 //! Steps over a set of fields in `managedFields`, such as `{".":{},"f:name":{}}`, 64 bytes at a time.
 //!
-//! Such sets have a third of an object's keys and are hardly ever read, so they get no extents. They
+//! Such sets have nearly half of an object's keys and are hardly ever read, so they get no extents. They
 //! hold nothing but objects. So one is well formed if its brackets balance and each mark follows one
 //! that it may follow. With a bit for each byte, a few operations check that for a whole block.
 
@@ -10,12 +10,12 @@ const BLOCK: usize = 64;
 /// Far more than any set has, and far less than the limit on a whole text.
 const MAX_DEPTH: u32 = 1_000;
 
-/// Whether the text starts as the set for a list does, or that for a map with an owner.
+/// Whether the text starts as a set does.
 #[inline(always)]
 pub fn is_likely(text: &[u8]) -> bool {
     matches!(
         text,
-        [b'{', b'"', b'k', b':', ..] | [b'{', b'"', b'.', b'"', ..]
+        [b'{', b'"', b'f' | b'k', b':', ..] | [b'{', b'"', b'.', b'"', ..]
     )
 }
 

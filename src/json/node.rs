@@ -8,6 +8,7 @@ use super::path::Step;
 use super::scan;
 use super::token;
 use super::token::SyntaxError;
+use super::twin::common_prefix;
 
 /// JSON text that is known to be well formed.
 #[derive(Clone, Debug)]
@@ -140,13 +141,19 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Node<'a>; N] {
         let mut found = [Node::default(); N];
+        self.pick_into(&keys, &mut found);
+        found
+    }
+
+    /// One copy for all callers, since a review spends more time fetching code than running it.
+    #[inline(never)]
+    fn pick_into(self, keys: &[&str], found: &mut [Node<'a>]) {
         for member in self.members() {
-            let mut slots = keys.iter().zip(&mut found);
-            if let Some((_, slot)) = slots.find(|(key, _)| member.has_key(key)) {
+            let place = keys.iter().position(|key| member.has_key(key));
+            if let Some(slot) = place.and_then(|place| found.get_mut(place)) {
                 *slot = member.value();
             }
         }
-        found
     }
 
     pub fn child(self, step: &Step) -> Node<'a> {
@@ -206,6 +213,34 @@ pub(super) struct Members<'a> {
     extents: &'a [Extent],
 }
 
+impl Members<'_> {
+    /// Steps both over the members that they start with, as far as their texts are the same.
+    #[inline(never)]
+    pub fn skip_shared(&mut self, other: &mut Self) {
+        if self.extents.is_empty() || other.extents.is_empty() {
+            return;
+        }
+        let end = self.at + common_prefix(self.unread(), other.unread());
+        // The byte after a member must be the same too, or a number could go on.
+        while let Some(own) = self.extents.first()
+            && let Some(others) = other.extents.first()
+            && self.at + own.bytes() < end
+        {
+            self.step_over(*own);
+            other.step_over(*others);
+        }
+    }
+
+    fn unread(&self) -> &[u8] {
+        self.object.as_bytes().get(self.at..).unwrap_or_default()
+    }
+
+    fn step_over(&mut self, extent: Extent) {
+        self.at += extent.bytes();
+        self.extents = self.extents.get(1 + extent.within()..).unwrap_or_default();
+    }
+}
+
 impl<'a> Iterator for Members<'a> {
     type Item = Member<'a>;
 
@@ -213,7 +248,7 @@ impl<'a> Iterator for Members<'a> {
     fn next(&mut self) -> Option<Member<'a>> {
         let (extent, rest) = match self.extents.split_first() {
             Some((extent, rest)) => (*extent, rest),
-            None => match self.object.as_bytes().get(self.at..)? {
+            None => match self.unread() {
                 member @ [b'{' | b',', b'"', ..] => (extent_in_field_set(member)?, self.extents),
                 _ => return None,
             },
@@ -266,12 +301,6 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// Whether it is written with no space, and no escape in its key.
-    #[inline(always)]
-    pub fn is_compact(self) -> bool {
-        self.extent.key().is_some()
-    }
-
     #[cold]
     fn has_escaped_key(self, key: &str) -> bool {
         self.key() == key
@@ -306,6 +335,7 @@ impl<'a> Member<'a> {
 }
 
 /// The quoted key and the value.
+#[cold]
 fn split_member(member: &str) -> (&str, &str) {
     fn after_mark(text: &str) -> &str {
         text.trim_ascii_start()
@@ -331,7 +361,7 @@ struct Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Node<'a>;
 
-    #[inline]
+    #[inline(never)]
     fn next(&mut self) -> Option<Node<'a>> {
         let bytes = self.array.raw.as_bytes();
         let start = token::skip_space(bytes, token::skip_space(bytes, self.at) + 1);
@@ -354,7 +384,7 @@ impl<'a> Iterator for Items<'a> {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn unquote(quoted: &str) -> Cow<'_, str> {
     let inner = quoted
         .get(1..quoted.len().saturating_sub(1))

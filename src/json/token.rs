@@ -62,21 +62,20 @@ pub fn string_end(text: &[u8], quote: usize) -> Result<usize, SyntaxError> {
 /// How many bytes come before the first quote, backslash or control character.
 #[inline(always)]
 pub fn plain_length(text: &[u8]) -> usize {
-    // Most strings end within the first chunk, and need not set up a loop.
-    text.first_chunk()
-        .and_then(first_special)
-        .unwrap_or_else(|| long_plain_length(text))
+    let mut rest = text;
+    while let Some((chunk, after)) = rest.split_first_chunk() {
+        if let Some(offset) = first_special(chunk) {
+            return text.len() - rest.len() + offset;
+        }
+        rest = after;
+    }
+    text.len() - rest.len() + short_plain_length(rest)
 }
 
-#[inline(never)]
-fn long_plain_length(text: &[u8]) -> usize {
-    let (chunks, tail) = text.as_chunks();
-    let found = chunks
-        .iter()
-        .enumerate()
-        .find_map(|(count, chunk)| Some(16 * count + first_special(chunk)?));
+#[cold]
+fn short_plain_length(text: &[u8]) -> usize {
     let is_plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..0x20);
-    found.unwrap_or_else(|| 16 * chunks.len() + tail.iter().take_while(is_plain).count())
+    text.iter().take_while(is_plain).count()
 }
 
 #[inline(always)]

@@ -97,7 +97,8 @@ impl Repeats {
     }
 }
 
-fn common_prefix(one: &[u8], other: &[u8]) -> usize {
+#[inline(never)]
+pub fn common_prefix(one: &[u8], other: &[u8]) -> usize {
     let length = skip_equal::<512>(one, other, 0);
     let length = skip_equal::<32>(one, other, length);
     let length = skip_equal::<4>(one, other, length);

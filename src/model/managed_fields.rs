@@ -3,10 +3,14 @@
 use std::borrow::Cow;
 
 use super::object::Object;
-use crate::json::{Change, Document, Node, Step, quote};
+use crate::json::{Change, Document, Node, Path, Step, quote};
 use crate::util::Time;
 
 const MAX_ENTRIES: usize = 256;
+
+pub fn path() -> Path<'static> {
+    Path::of(&["metadata", "managedFields"])
+}
 
 pub(super) fn is_leaf(fields: Node) -> bool {
     fields.is_object() && fields.is_empty()
@@ -15,15 +19,13 @@ pub(super) fn is_leaf(fields: Node) -> bool {
 /// Whether the entry owns `path`, or owns something in the first list on the way to it.
 pub(super) fn owns(entry: Node, path: &[Step]) -> bool {
     let mut fields = entry.get("fieldsV1");
-    for (depth, key) in path.iter().map_while(Step::key).enumerate() {
+    let keys = path.iter().take_while(|step| step.key().is_some());
+    for (depth, step) in keys.enumerate() {
         // An atomic map is owned whole. Annotations and labels never are.
         if depth > 0 && is_leaf(fields) {
             return !path.iter().take(depth).any(|step| step.is("metadata"));
         }
-        let child = fields
-            .entries()
-            .find(|(name, _)| name.strip_prefix("f:") == Some(key));
-        fields = child.map(|(_, child)| child).unwrap_or_default();
+        fields = set_below(fields, step).unwrap_or_default();
     }
     fields.exists()
 }
@@ -69,24 +71,29 @@ fn renewed_entry<'a>(old: &Object<'a>, new: &Object<'a>) -> Option<Node<'a>> {
     if old.managed_fields.raw() == new.managed_fields.raw() {
         return None;
     }
-    let stamp = |entry: Node<'a>| {
-        entry
-            .pick(["manager", "operation", "subresource", "time"])
-            .map(Node::raw)
-    };
+    let mut before = old.managed_fields.items();
+    let mut after = new.managed_fields.items();
     // Most entries keep their place and their text.
-    let mut before = old.managed_fields.items().peekable();
-    let mut after = new.managed_fields.items().peekable();
-    while let Some(entry) = after.peek()
-        && before.next_if(|same| same.raw() == entry.raw()).is_some()
-    {
-        after.next();
-    }
+    let (former, changed) = loop {
+        let (former, entry) = (before.next(), after.next()?);
+        if former.is_none_or(|former| former.raw() != entry.raw()) {
+            break (former, entry);
+        }
+    };
     // An object has a few managers. The bound is for a forged one.
-    let before: Vec<_> = before.take(MAX_ENTRIES).map(stamp).collect();
-    after
-        .take(MAX_ENTRIES)
-        .find(|entry| !before.contains(&stamp(*entry)))
+    let mut stamps = Vec::new();
+    for entry in former.into_iter().chain(before).take(MAX_ENTRIES) {
+        stamps.push(stamp_of(entry));
+    }
+    let mut candidates = std::iter::once(changed).chain(after).take(MAX_ENTRIES);
+    candidates.find(|entry| !stamps.contains(&stamp_of(*entry)))
+}
+
+/// Who wrote, how and when.
+#[inline(never)]
+fn stamp_of(entry: Node<'_>) -> [&str; 4] {
+    let parts = entry.pick(["manager", "operation", "subresource", "time"]);
+    parts.map(Node::raw)
 }
 
 /// The entry of whoever made these changes. A write that only removes, or reorders a list with keys,
@@ -123,10 +130,7 @@ fn is_atomic_list(object: &Object, path: &[Step]) -> bool {
         let mut steps = path
             .iter()
             .take_while(|step| !matches!(step, Step::Index(_)));
-        steps.try_fold(entry.get("fieldsV1"), |fields, step| {
-            let (_, child) = fields.entries().find(|(name, _)| spells(name, step))?;
-            Some(child)
-        })
+        steps.try_fold(entry.get("fieldsV1"), set_below)
     });
     let mut claims = claims.peekable();
     claims.peek().is_some() && claims.all(is_leaf)
@@ -139,10 +143,15 @@ fn depth_owned(entry: Node, path: &[Step]) -> Option<usize> {
         if (depth > 0 && is_leaf(fields)) || matches!(step, Step::Index(_)) {
             return Some(depth);
         }
-        let mut children = fields.entries();
-        (_, fields) = children.find(|(name, _)| spells(name, step))?;
+        fields = set_below(fields, step)?;
     }
     Some(path.len())
+}
+
+/// The part of a set of fields that is about one child.
+fn set_below<'a>(fields: Node<'a>, step: &Step) -> Option<Node<'a>> {
+    let (_, below) = fields.entries().find(|(name, _)| spells(name, step))?;
+    Some(below)
 }
 
 fn spells(name: &str, step: &Step) -> bool {
@@ -201,7 +210,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::json::Path;
     use crate::testing::document;
 
     #[test]

@@ -26,31 +26,33 @@ pub struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
+    #[inline(never)]
     pub fn new(root: Node<'a>) -> Self {
         let [metadata, spec] = root.pick(["metadata", "spec"]);
-        let mut object = Object {
+        #[rustfmt::skip]
+        let [
+            name, namespace, uid, resource_version, generation, labels, annotations, managed_fields,
+            finalizers, owners, deletion, self_link,
+        ] = metadata.pick([
+            "name", "namespace", "uid", "resourceVersion", "generation", "labels", "annotations",
+            "managedFields", "finalizers", "ownerReferences", "deletionTimestamp", "selfLink",
+        ]);
+        Object {
             root,
             spec,
-            ..Object::default()
-        };
-        for (key, value) in metadata.entries() {
-            match &*key {
-                "name" => object.name = value,
-                "namespace" => object.namespace = value,
-                "uid" => object.uid = value,
-                "resourceVersion" => object.resource_version = value,
-                "generation" => object.generation = value,
-                "labels" => object.labels = value,
-                "annotations" => object.annotations = value,
-                "managedFields" => object.managed_fields = value,
-                "finalizers" => object.finalizers = value,
-                "ownerReferences" => object.owners = value,
-                "deletionTimestamp" => object.deletion = value,
-                "selfLink" => object.self_link = value,
-                _ => {}
-            }
+            name,
+            namespace,
+            uid,
+            resource_version,
+            labels,
+            annotations,
+            managed_fields,
+            finalizers,
+            owners,
+            self_link,
+            generation,
+            deletion,
         }
-        object
     }
 
     pub fn exists(&self) -> bool {

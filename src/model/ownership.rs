@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::managed_fields::{fields_key, is_leaf};
+use super::managed_fields::{self, fields_key, is_leaf};
 use super::names::is_state_key;
 use super::object::Object;
-use crate::json::{Change, Document, Edit, Node, Path, Step, differing_children, quote, same};
+use crate::json::{Change, Document, Edit, Node, Step, differing_children, quote, same};
 
 /// No guard edits deeper than this, and it bounds the recursion.
 const MAX_DEPTH: usize = 64;
@@ -71,7 +71,7 @@ impl Touched {
         let mut is_undone = true;
         if depth < MAX_DEPTH {
             let mut stored_children = None;
-            differing_children(sent, kept, |step, sent, kept| {
+            differing_children(sent, kept, &mut |step, sent, kept| {
                 if step.is("managedFields") || step.is("selfLink") {
                     return;
                 }
@@ -298,26 +298,22 @@ fn repair(stored: &Object, sent: &Object, pairs: Pairs, touched: &Touched) -> Ve
     entries.sort();
     let entries: Vec<_> = entries.into_iter().map(|(_, text)| text).collect();
     vec![Edit {
-        path: list_path(),
+        path: managed_fields::path(),
         value: Some(format!("[{}]", entries.join(","))),
     }]
-}
-
-fn list_path() -> Path<'static> {
-    Path::of(&["metadata", "managedFields"])
 }
 
 /// The list is about half of the object, and often only one time in it has moved.
 fn back_to_stored(stored: &Object, sent: &Object) -> Vec<Edit> {
     let [before, after] = [stored, sent].map(|object| object.managed_fields);
     if before.items().count() != after.items().count() {
-        return vec![Edit::copy(list_path(), before)];
+        return vec![Edit::copy(managed_fields::path(), before)];
     }
     let edit = |(index, (before, after))| {
         let (before, after) = (Entry::of(before), Entry::of(after));
         let is_only_time =
             before.identity() == after.identity() && before.fields.raw() == after.fields.raw();
-        let path = list_path().index(index);
+        let path = managed_fields::path().index(index);
         if is_only_time {
             Edit::copy(path.key("time"), before.node.get("time"))
         } else {

@@ -165,11 +165,17 @@ impl<'a> Write<'a> {
     pub fn manager_of(&self, field: Option<&[Step]>) -> Cow<'a, str> {
         match (&self.field_manager, field) {
             (Some(named), _) => named.clone(),
-            (None, Some(field)) => {
-                managed_fields::latest_owner(&self.new, field).unwrap_or_default()
-            }
+            (None, Some(field)) => self
+                .renewed_manager()
+                .or_else(|| managed_fields::latest_owner(&self.new, field))
+                .unwrap_or_default(),
             (None, None) => Cow::Borrowed(""),
         }
+    }
+
+    /// In a create every entry is new, and some may be copies.
+    fn renewed_manager(&self) -> Option<Cow<'a, str>> {
+        managed_fields::renewed_manager(&self.old, &self.new).filter(|_| self.old.exists())
     }
 
     /// The API server is about to answer 409, which tells the client to read again.

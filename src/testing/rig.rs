@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::values::{START, config, document, merged, review};
 use crate::config::{Config, Kind};
 use crate::guards::rollouts::TEMPLATE_CHURN;
-use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
+use crate::guards::{ClusterFacts, Context, Guards, LazyAuthor, RuleSet};
 use crate::json::same;
 use crate::model::{Finding, Mode, Phase, Write};
 use crate::util::{Span, Time};
@@ -63,7 +63,7 @@ impl Rig {
             config: &self.config,
             kind: (self.config.kind(&write.group, &write.kind)).unwrap_or(Kind::unlisted()),
             stage: stage_of(Mode::Enforce, phase, self.is_validating_only),
-            author: Author::of(&write, &self.config.field_managers),
+            author: &LazyAuthor::of(&write, &self.config.field_managers),
             is_exempt: false,
             cluster: ClusterFacts {
                 schema: None,

@@ -14,7 +14,7 @@ use super::record::record_findings;
 use super::response::Response;
 use super::verdict::Verdict;
 use crate::config::{Config, Glob, Kind, LiveConfig};
-use crate::guards::{Author, ClusterFacts, Context, Guards, RuleSet};
+use crate::guards::{ClusterFacts, Context, Guards, LazyAuthor, RuleSet};
 use crate::model::{
     Finding, Mode, NOT_CHECKED, Operation, Phase, RESPELL_MANAGER, Uncertainty, Write, any_refusal,
 };
@@ -243,7 +243,7 @@ impl Admission {
             config,
             kind,
             stage: stage_of(mode, phase, self.is_validating_only),
-            author: Author::of(write, &config.field_managers),
+            author: &LazyAuthor::of(write, &config.field_managers),
             is_exempt: is_exempt(write, config),
             cluster: ClusterFacts {
                 schema: schema.as_deref(),
@@ -252,7 +252,7 @@ impl Admission {
             rules: review.rules,
             now: Time::now(),
         };
-        tracing::debug!(stage = ?context.stage, author = ?context.author, is_exempt = context.is_exempt, "running the guards");
+        tracing::debug!(stage = ?context.stage, author = ?context.author.get(), is_exempt = context.is_exempt, "running the guards");
         Judged::by(guards, write, &context)
     }
 

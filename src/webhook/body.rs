@@ -6,6 +6,7 @@ use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
 
 use super::limits;
 use super::limits::Refusal;
@@ -34,8 +35,9 @@ impl Default for Bodies {
 }
 
 impl Bodies {
-    pub async fn read(&self, mut body: Body) -> Result<Buffered<'_>, Refusal> {
-        let refusal = match tokio::time::timeout(limits::SEND_TIME, self.collect(&mut body)).await {
+    pub async fn read(&self, mut body: Body, started: Instant) -> Result<Buffered<'_>, Refusal> {
+        let due = started + limits::SEND_TIME;
+        let refusal = match tokio::time::timeout_at(due, self.collect(&mut body)).await {
             Ok(Ok(buffered)) => return Ok(buffered),
             Ok(Err(refusal)) => refusal,
             Err(_) => return Err(Refusal::TooSlow),

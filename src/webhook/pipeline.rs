@@ -75,6 +75,9 @@ impl Judged {
             edits,
             owners,
         } = guard.judge(write, context);
+        if findings.is_empty() && edits.is_empty() && owners.is_none() {
+            return;
+        }
         self.owners = owners.or(self.owners.take());
         // What was held before its rule went into dry-run mode still lands.
         findings

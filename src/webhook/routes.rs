@@ -25,6 +25,13 @@ struct Webhook {
     bodies: Bodies,
 }
 
+struct Answer {
+    /// The AdmissionReview, as JSON text.
+    review: String,
+    /// How long to wait before it is sent.
+    delay: Span,
+}
+
 pub fn webhook_routes(admission: Admission) -> Router {
     let route = |phase| {
         post(
@@ -50,29 +57,37 @@ pub fn webhook_routes(admission: Admission) -> Router {
 
 impl Webhook {
     async fn handle(&self, phase: Phase, request: Request) -> Response {
-        match self.answer(phase, request).await {
-            Ok(review) => (
-                [(
-                    header::CONTENT_TYPE,
-                    HeaderValue::from_static("application/json"),
-                )],
-                review,
-            )
-                .into_response(),
-            Err(refusal) => {
-                self.admission
-                    .recorder
-                    .metrics
-                    .refused_request(refusal.name());
-                refusal.into_response()
-            }
-        }
-    }
-
-    async fn answer(&self, phase: Phase, request: Request) -> Result<String, Refusal> {
         let started = Instant::now();
         let deadline = started + time_allowed(request.uri().query());
-        let body = self.bodies.read(request.into_body()).await?;
+        let answer = match self.answer(phase, request, started, deadline).await {
+            Ok(answer) => answer,
+            Err(refusal) => {
+                let metrics = &self.admission.recorder.metrics;
+                metrics.refused_request(refusal.name());
+                return refusal.into_response();
+            }
+        };
+        if answer.delay > Span::ZERO {
+            let due = deadline.min(Instant::now() + answer.delay.into());
+            let _ = tokio::time::timeout_at(due, self.admission.leaving.cancelled()).await;
+        } else {
+            // Sending pushes the guards' code out of the processor's caches. So the reviews that have
+            // come already are judged first, which saves a tenth of the CPU in a storm.
+            tokio::task::yield_now().await;
+        }
+        let json = HeaderValue::from_static("application/json");
+        ([(header::CONTENT_TYPE, json)], answer.review).into_response()
+    }
+
+    /// The body is freed on return, so a write that then waits uses none of the allowance for bodies.
+    async fn answer(
+        &self,
+        phase: Phase,
+        request: Request,
+        started: Instant,
+        deadline: Instant,
+    ) -> Result<Answer, Refusal> {
+        let body = self.bodies.read(request.into_body(), started).await?;
         let malformed = |cause: &dyn std::fmt::Display| Refusal::NotAReview(cause.to_string());
         let text =
             simdutf8::basic::from_utf8(&body.bytes).map_err(|_| malformed(&"it is not UTF-8"))?;
@@ -84,16 +99,10 @@ impl Webhook {
             .recorder
             .metrics
             .review(phase, response.result(), started.elapsed());
-        let answer = response.to_review(&write.request_uid);
-        if response.delay > Span::ZERO {
-            // A write that waits must not use up the allowance for bodies.
-            drop(write);
-            drop(review);
-            drop(body);
-            let due = deadline.min(Instant::now() + response.delay.into());
-            let _ = tokio::time::timeout_at(due, self.admission.leaving.cancelled()).await;
-        }
-        Ok(answer)
+        Ok(Answer {
+            review: response.to_review(&write.request_uid),
+            delay: response.delay,
+        })
     }
 }
 

@@ -330,7 +330,8 @@ impl Call<'_> {
         let Context { config, author, .. } = *self.context;
         let user = &self.write.user;
         let kind = self.step.writer.kind;
-        if kind == WriterKind::Person || matches!(author, Author::Person | Author::Terraform) {
+        if kind == WriterKind::Person || matches!(author.get(), Author::Person | Author::Terraform)
+        {
             Standing::Person
         } else if kind == WriterKind::ControlPlane
             || self.context.is_exempt
@@ -352,9 +353,7 @@ impl Call<'_> {
         let field = paths
             .clone()
             .next()
-            .map_or(Path::of(&["metadata", "managedFields"]), |path| {
-                Path::owned(&**path)
-            });
+            .map_or(managed_fields::path(), |path| Path::owned(&**path));
         let names = if changes.is_nothing {
             field.to_string()
         } else {

@@ -93,7 +93,7 @@ fn learned_finding(map: &MapChange, key: &str) -> Finding {
 
 fn may_edit_marker(context: &Context, keys: GuardedKeys) -> bool {
     // A marker put back beside a refused strip would make the strip look deliberate.
-    context.stage.takes_edits() && context.author.may_be_patched() && !keys.is_denied
+    context.stage.takes_edits() && context.author.get().may_be_patched() && !keys.is_denied
 }
 
 /// Adds, keeps or clears the marker of one map. `has_news` says that `text` lists a new key.

@@ -1,8 +1,13 @@
 //! Notices a key that keeps being stripped and put straight back.
 
+use parking_lot::Mutex;
+
 use super::marker::LEARNED_FOR;
+use super::rules::LEARNED_KEY;
 use crate::config::KeyMap;
-use crate::json::differing_children;
+use crate::guards::author::Author;
+use crate::guards::guard::{Context, Stage};
+use crate::json::{Node, differing_children};
 use crate::model::{REVISION_KEY, Write, is_state_key};
 use crate::util::{BoundedMap, Span, Time, digest};
 
@@ -56,62 +61,85 @@ pub struct FoughtKeys {
 }
 
 /// It is fed by `/mutate`, which may never reach the same process as `/validate`.
-pub struct Learner(BoundedMap<KeyHistory>);
+pub struct Learner(Mutex<BoundedMap<KeyHistory>>);
 
 impl Default for Learner {
     fn default() -> Self {
-        Learner(BoundedMap::new(MAX_KEYS))
+        Learner(Mutex::new(BoundedMap::new(MAX_KEYS)))
     }
 }
 
 impl Learner {
     /// A retry gets the same answer, and is not counted, since no strip comes between.
-    pub fn observe(&mut self, write: &Write, now: Time) -> FoughtKeys {
+    pub fn observe(&self, write: &Write, context: &Context) -> FoughtKeys {
         let mut fought = FoughtKeys::default();
-        if write.old.exists() {
-            self.observe_map(write, KeyMap::Annotations, now, &mut fought);
-            self.observe_map(write, KeyMap::Labels, now, &mut fought);
+        if !matches!(context.stage, Stage::Mutate | Stage::Simulate) || !write.old.exists() {
+            return fought;
+        }
+        for map in [KeyMap::Annotations, KeyMap::Labels] {
+            let (old, new) = match map {
+                KeyMap::Labels => (write.old.labels, write.new.labels),
+                _ => (write.old.annotations, write.new.annotations),
+            };
+            if old.raw() == new.raw() {
+                continue;
+            }
+            let mut stripped = 0;
+            differing_children(old, new, &mut |step, before, after| {
+                let key = step.key().unwrap_or_default();
+                if !comes_or_goes(before, after)
+                    || !is_ordinary_key(key)
+                    || !is_worth_learning_from(write, context)
+                {
+                    return;
+                }
+                let id = digest((write.old.uid.raw(), map, key));
+                if after.exists() {
+                    if self.put_back(id, context.now) {
+                        fought.learned.push((map, key.to_owned()));
+                    }
+                } else if stripped < MAX_KEYS_PER_WRITE {
+                    stripped += 1;
+                    if self.strip(id, context.now) {
+                        fought.stripped_again.push((map, key.to_owned()));
+                    }
+                }
+            });
         }
         fought
     }
 
-    fn observe_map(&mut self, write: &Write, map: KeyMap, now: Time, fought: &mut FoughtKeys) {
-        let [old, new] = [&write.old, &write.new].map(|object| {
-            if map == KeyMap::Labels {
-                object.labels
-            } else {
-                object.annotations
-            }
-        });
-        if old.raw() == new.raw() {
-            return;
-        }
-        let mut stripped = 0;
-        differing_children(old, new, |step, before, after| {
-            let Some(key) = step.key().filter(|key| is_ordinary_key(key)) else {
-                return;
-            };
-            let id = digest((write.old.uid.raw(), map, key));
-            if !after.exists() && stripped < MAX_KEYS_PER_WRITE {
-                stripped += 1;
-                let worth = |history: &KeyHistory| {
-                    (history.rounds_within(LEARNED_FOR, now), history.stripped)
-                };
-                let history = self.0.entry(id, worth, KeyHistory::default);
-                history.stripped = Some(now);
-                if history.was_just_put_back(now) {
-                    fought.stripped_again.push((map, key.to_owned()));
-                }
-            } else if !before.exists()
-                && self
-                    .0
-                    .get_mut(id)
-                    .is_some_and(|history| history.put_back(now))
-            {
-                fought.learned.push((map, key.to_owned()));
-            }
-        });
+    /// Returns whether the key was put straight back a moment ago.
+    fn strip(&self, id: u64, now: Time) -> bool {
+        let worth =
+            |history: &KeyHistory| (history.rounds_within(LEARNED_FOR, now), history.stripped);
+        let mut histories = self.0.lock();
+        let history = histories.entry(id, worth, KeyHistory::default);
+        history.stripped = Some(now);
+        history.was_just_put_back(now)
     }
+
+    /// Returns whether the key should be guarded from now on.
+    fn put_back(&self, id: u64, now: Time) -> bool {
+        let mut histories = self.0.lock();
+        histories
+            .get_mut(id)
+            .is_some_and(|history| history.put_back(now))
+    }
+}
+
+fn comes_or_goes(before: Node, after: Node) -> bool {
+    before.exists() != after.exists()
+}
+
+fn is_worth_learning_from(write: &Write, context: &Context) -> bool {
+    context.applies(LEARNED_KEY)
+        && !write.is_dry_run
+        && !write.is_stale()
+        && matches!(
+            context.author.get(),
+            Author::Controller | Author::PossiblyTerraform
+        )
 }
 
 /// Keys with rules of their own are neither matched by a glob nor learned.

@@ -14,6 +14,9 @@ pub fn judge_revision(write: &Write, context: &Context, outcome: &mut Outcome) {
     if !stored.exists() || same(stored, write.new.annotations.get(REVISION_KEY)) {
         return;
     }
+    if !context.author.get().may_be_patched() {
+        return;
+    }
     let field = Path::of(&["metadata", "annotations", REVISION_KEY]);
     let changes = write.new.changes_from(&write.old).changes;
     let (own, others): (Vec<_>, Vec<_>) =

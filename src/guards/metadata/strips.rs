@@ -60,7 +60,7 @@ impl KeyJudge<'_> {
 
         let action = self.action();
         let removal = self.how_keys_are_removed(map);
-        differing_children(map.old, map.new, |step, before, after| {
+        differing_children(map.old, map.new, &mut |step, before, after| {
             let Some(key) = step.key() else { return };
             if same(before, after) {
                 return;
@@ -108,7 +108,7 @@ impl KeyJudge<'_> {
 
     /// A learned key is churnguard's own conclusion, which never overrules a person.
     pub fn obeys_learned_keys(&self) -> bool {
-        self.context.author == Author::Controller && self.context.applies(LEARNED_KEY)
+        self.context.author.get() == Author::Controller && self.context.applies(LEARNED_KEY)
     }
 
     fn is_guarded_by_marker(&self, map: KeyMap, key: &str) -> bool {
@@ -130,7 +130,7 @@ impl KeyJudge<'_> {
         } = self.context;
         if kind.metadata.action == MetadataAction::Reject {
             Action::Deny
-        } else if !author.may_be_patched() {
+        } else if !author.get().may_be_patched() {
             Action::Warn
         } else if stage.takes_edits() {
             Action::Restore
@@ -218,7 +218,7 @@ impl KeyJudge<'_> {
         // A template gets no marker outside a rollout, so repeating a removal would never get it through.
         let is_template = map.id == KeyMap::TemplateAnnotations;
         let is_rejecting = self.context.kind.metadata.action == MetadataAction::Reject;
-        if is_template && self.context.author == Author::Person && !is_rejecting {
+        if is_template && self.context.author.get() == Author::Person && !is_rejecting {
             return None;
         }
         if self.action() == Action::Restore {

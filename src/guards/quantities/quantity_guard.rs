@@ -23,7 +23,8 @@ impl Guard for QuantityGuard {
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
         let mut outcome = Outcome::default();
         let settings = &context.kind.quantities;
-        if settings.action == QuantityAction::Off {
+        let has_fields = !settings.fields.is_empty() || context.cluster.schema.is_some();
+        if settings.action == QuantityAction::Off || !has_fields {
             return outcome;
         }
         let fields: Vec<&QuantityFields> = [&settings.fields]
@@ -136,7 +137,7 @@ fn action_for(write: &Write, context: &Context) -> Action {
         return Action::Warn;
     }
     // Terraform would plan to undo the respelling for ever, whoever's write it came in.
-    if !context.author.may_be_patched()
+    if !context.author.get().may_be_patched()
         || is_managed_by(&write.new, &context.config.field_managers.terraform)
     {
         tracing::debug!("Terraform manages the object, so its quantities are not respelled");

@@ -59,7 +59,7 @@ impl<'a> Search<'a, '_> {
         }
         // An item that has only moved up or down its list is unchanged.
         let former_items: HashSet<&str> = old.items().map(Node::raw).collect();
-        differing_children(old, new, |step, old, new| {
+        differing_children(old, new, &mut |step, old, new| {
             if former_items.contains(new.raw()) {
                 return;
             }

@@ -10,7 +10,7 @@ use super::state::RolloutState;
 use super::triggers::{TemplateChange, TriggerChange};
 use crate::config::Rollouts;
 use crate::guards::author::Author;
-use crate::json::{Change, Path};
+use crate::json::{Change, Path, Step};
 use crate::model::{Action, Finding, Write};
 use crate::util::{BoundedMap, Span, Time, TokenBucket, digest, list};
 
@@ -121,7 +121,10 @@ fn workload_key(write: &Write) -> u64 {
 /// The paths of the changes are relative to the template.
 pub fn manager_behind<'a>(write: &Write<'a>, changes: &[Change], template: &Path) -> Cow<'a, str> {
     let first_set = changes.iter().find(|change| change.new.exists());
-    let field = first_set.map(|change| Path::owned(template.iter().chain(change.path.iter())));
+    let field: Option<Vec<Step>> = first_set.map(|change| {
+        let steps = template.iter().chain(change.path.iter());
+        steps.map(Step::borrowed).collect()
+    });
     write.manager_of(field.as_deref())
 }
 

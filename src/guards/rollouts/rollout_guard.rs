@@ -66,7 +66,7 @@ impl RolloutGuard {
         if context.stage == Stage::Preview || !concerns_rollouts(write, template) {
             return Outcome::default();
         }
-        if !context.author.may_be_patched() {
+        if !context.author.get().may_be_patched() {
             tracing::debug!("Terraform's writes are never held or limited");
             return Outcome::default();
         }
@@ -120,7 +120,9 @@ fn is_held_if_too_soon(
 ) -> bool {
     match change {
         TemplateChange::Triggers(_) => true,
-        TemplateChange::Annotations { changes, .. } if context.author == Author::Controller => {
+        TemplateChange::Annotations { changes, .. }
+            if context.author.get() == Author::Controller =>
+        {
             let manager = manager_behind(write, changes, rollout.template);
             !Glob::any(&context.config.loops.deploy_tools, &manager)
         }

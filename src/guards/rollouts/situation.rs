@@ -60,7 +60,7 @@ impl<'a> RolloutContext<'a> {
             holds: !refuses && context.cluster.is_kind_watched,
             refuses,
             is_exempt: context.is_exempt || is_paused,
-            author: context.author,
+            author: context.author.get(),
             budget,
             now: context.now,
         }
