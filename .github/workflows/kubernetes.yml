@@ -43,4 +43,4 @@ jobs:
           done
           echo "KUBEBUILDER_ASSETS=$PWD" >>"$GITHUB_ENV"
       # The tests install etcd and OpenTofu with the runner's conda.
-      - run: PATH="$PATH:$CONDA/bin" cargo test --locked --test cluster
+      - run: PATH="$PATH:$CONDA/bin" cargo test --locked --test cluster --test cluster_slow

@@ -111,7 +111,7 @@ async fn a_rule_in_dry_run_mode_only_warns_while_the_others_are_enforced() {
     let plane = ControlPlane::start().await;
     let rules = "{vpa-duplicate-target: {mode: dry-run}, quantity-spelling: {mode: dry-run}}";
     let guard = Guard::register(&plane, &format!("{SLOW}\nrules: {rules}"), &[]).await;
-    let web = crate::rollouts::holding(&plane, "web").await;
+    let web = crate::harness::incidents::holding(&plane, "web").await;
     plane.api.create(&vpa("first", "web")).await.quiet();
     plane
         .api

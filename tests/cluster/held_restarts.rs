@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use crate::harness::incidents::holding;
 use crate::harness::incidents::{set_hash, set_reloader_env};
 use crate::harness::install::Install;
 use crate::harness::other_webhook::OtherWebhook;
 use crate::harness::storms::{Reconciler, versions_during};
 use crate::harness::*;
-use crate::rollouts::holding;
 
 const SLOW: &str = "rollouts: {minInterval: 1h, maxInterval: 1h}";
 

@@ -1,9 +1,9 @@
 use std::process::Command;
 
+use crate::harness::incidents::holding;
 use crate::harness::install::{Install, account, helm, registrations, webhooks};
 use crate::harness::process::run;
 use crate::harness::*;
-use crate::rollouts::holding;
 
 const CONFIG: &str =
     "{exempt: {namespaces: [legacy, 'sandbox-*']}, rollouts: {minInterval: 1h, maxInterval: 1h}, resources: [

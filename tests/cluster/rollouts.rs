@@ -1,16 +1,7 @@
+use crate::harness::incidents::holding;
 use crate::harness::*;
 
 const SLOW: &str = "rollouts: {minInterval: 1h, maxInterval: 1h}";
-
-/// A Deployment whose live hash is 1, with 2 held.
-pub async fn holding(plane: &ControlPlane, name: &str) -> Value {
-    let (web, wave) = (deployment(name), plane.user("operator", "wave"));
-    plane.api.create(&web).await.quiet();
-    wave.patch(&web, hash(1)).await.quiet();
-    let held = wave.patch(&web, hash(2)).await.warned("holding");
-    assert_eq!(hash_of(&held), "1");
-    held
-}
 
 #[tokio::test]
 async fn the_state_survives_its_writers_and_release_applies_it() {

@@ -2,9 +2,9 @@
 
 use crate::harness::breakers::*;
 use crate::harness::https::Protocol;
+use crate::harness::incidents::holding;
 use crate::harness::storms::*;
 use crate::harness::*;
-use crate::rollouts::holding;
 
 /// As the API server would send it on to `/validate`.
 fn with_patch(new: &Value, answer: &Reply) -> Value {

@@ -225,3 +225,13 @@ pub async fn roll_out(api: &Api, deployment: &Value, limit: std::time::Duration)
     })
     .await;
 }
+
+/// A Deployment whose live hash is 1, with 2 held.
+pub async fn holding(plane: &ControlPlane, name: &str) -> Value {
+    let (web, wave) = (deployment(name), plane.user("operator", "wave"));
+    plane.api.create(&web).await.quiet();
+    wave.patch(&web, hash(1)).await.quiet();
+    let held = wave.patch(&web, hash(2)).await.warned("holding");
+    assert_eq!(hash_of(&held), "1");
+    held
+}

@@ -1,9 +1,9 @@
 use std::time::{Duration, Instant};
 
 use crate::harness::https::Protocol;
+use crate::harness::incidents::holding;
 use crate::harness::install::Install;
 use crate::harness::*;
-use crate::rollouts::holding;
 
 #[tokio::test]
 async fn it_follows_crds_and_outlives_a_restart_of_the_api_server() {

@@ -210,7 +210,7 @@ async fn top_merges_every_replica_through_the_api_server() {
         .await
         .run_several(&plane, 2, &[])
         .await;
-    crate::rollouts::holding(&plane, "held").await;
+    crate::harness::incidents::holding(&plane, "held").await;
     plane
         .api
         .create(&merged(

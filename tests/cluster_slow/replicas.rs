@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
+use crate::harness::incidents::holding;
 use crate::harness::install::Install;
 use crate::harness::*;
-use crate::rollouts::holding;
 
 async fn leader(guards: &[Guard]) -> Option<usize> {
     join_all(guards.iter().map(|guard| guard.metric("leader", &[])))
