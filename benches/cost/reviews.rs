@@ -5,7 +5,9 @@ use crate::harness::*;
 use crate::load::{Load, OBJECTS, Template, is_patched, is_quiet};
 use crate::median;
 
-const ROUNDS: usize = 61;
+/// One pair of processes can be 5% off from the next, in all of its rounds alike.
+const LAUNCHES: usize = 7;
+const ROUNDS: usize = 9;
 const TURN: usize = 2_000;
 type Check = fn(&str) -> bool;
 
@@ -32,11 +34,6 @@ pub async fn cpu() {
     let config = "rollouts: {minInterval: 1h, maxInterval: 1h}";
     let other_build = std::env::var_os("CHURNGUARD_COMPARE_WITH");
     let other_plane = ControlPlane::second().await;
-    let baseline = match &other_build {
-        Some(program) => crate::other_build(program, &other_plane, config).await,
-        None => crate::baseline().await,
-    };
-    let guard = crate::guard(&plane, config).await;
     let sync = |value: &str| labels(json!({"example.com/sync": value}));
     let status = |value: &str| json!({"status": {"lastSeen": value}});
     let now = jiff::Timestamp::now();
@@ -74,8 +71,6 @@ pub async fn cpu() {
         ("held hash", "/mutate", &rehash, is_patched),
     ];
 
-    // Short turns in rotation, so that a slow spell of the machine falls on every row and both sides.
-    let (mut plain, mut guarded) = (Load::on(&baseline, 32).await, Load::on(&guard, 32).await);
     let mut rows = cases.map(|case| {
         (
             case,
@@ -83,22 +78,39 @@ pub async fn cpu() {
             Vec::new(),
         )
     });
-    for _ in 0..ROUNDS {
-        for ((_, path, _, is_right), [theirs, ours], rounds) in &mut rows {
-            let is_theirs = if other_build.is_some() {
-                *is_right
-            } else {
-                is_quiet
-            };
-            rounds.push((
-                plain.run(path, theirs, TURN, is_theirs).await,
-                guarded.run(path, ours, TURN, *is_right).await,
-            ));
+    let (mut peak, mut baseline_peak) = (0.0f64, 0.0f64);
+    for _ in 0..LAUNCHES {
+        let baseline = match &other_build {
+            Some(program) => crate::other_build(program, &other_plane, config).await,
+            None => crate::baseline().await,
+        };
+        let guard = crate::guard(&plane, config).await;
+        let mut plain = Load::on(&baseline, 32).await;
+        let mut guarded = Load::on(&guard, 32).await;
+        // Short turns in rotation, so that a slow spell of the machine falls on every row and both sides.
+        for _ in 0..ROUNDS {
+            for ((_, path, _, is_right), [theirs, ours], rounds) in &mut rows {
+                let is_theirs = if other_build.is_some() {
+                    *is_right
+                } else {
+                    is_quiet
+                };
+                rounds.push((
+                    plain.run(path, theirs, TURN, is_theirs).await,
+                    guarded.run(path, ours, TURN, *is_right).await,
+                ));
+            }
         }
+        peak = peak.max(guard.process.mebibytes("VmHWM"));
+        baseline_peak = baseline_peak.max(baseline.process.mebibytes("VmHWM"));
+        drop((plain, guarded));
+        // They give up their Leases, so the next ones lead at once.
+        tokio::join!(baseline.stop(), guard.stop());
     }
 
     println!(
-        "\nCPU per review, over TLS at 32 connections, {OBJECTS} objects; the median of {ROUNDS} turns of {TURN}"
+        "\nCPU per review, over TLS at 32 connections, {OBJECTS} objects; the median of {} turns of {TURN}",
+        LAUNCHES * ROUNDS
     );
     println!(
         "{:22}{:11}{:>6}{:>13}{:>15}{:>7}",
@@ -127,13 +139,8 @@ pub async fn cpu() {
             bound,
         );
     }
-    println!(
-        "Peak memory under that load: {:.1} MiB (baseline {:.1} MiB)",
-        guard.process.mebibytes("VmHWM"),
-        baseline.process.mebibytes("VmHWM")
-    );
-    let ratio = guard.process.mebibytes("VmHWM") / baseline.process.mebibytes("VmHWM");
-    at_most("the ratio of peak memory", ratio, 2.0);
+    println!("Peak memory under that load: {peak:.1} MiB (baseline {baseline_peak:.1} MiB)");
+    at_most("the ratio of peak memory", peak / baseline_peak, 2.0);
 }
 
 pub async fn detection() {
