@@ -129,8 +129,7 @@ pub async fn cpu() {
         );
         let bound = match other_build {
             Some(_) => 1.1,
-            None if name.ends_with("update") => 1.5,
-            None if name == "image change" => 2.0,
+            None if name.ends_with("update") || name == "image change" => 1.5,
             None => 4.0,
         };
         at_most(
