@@ -2,6 +2,8 @@
 
 use std::cell::OnceCell;
 
+use compact_str::CompactString;
+
 use crate::config::{FieldManagers, Glob};
 use crate::json::Change;
 use crate::model::{REVISION_KEY, Write, managed_fields};
@@ -21,6 +23,7 @@ pub enum Author {
 pub struct LazyAuthor<'a> {
     write: &'a Write<'a>,
     managers: &'a FieldManagers,
+    manager: OnceCell<Option<CompactString>>,
     known: OnceCell<Author>,
 }
 
@@ -29,19 +32,30 @@ impl<'a> LazyAuthor<'a> {
         LazyAuthor {
             write,
             managers,
+            manager: OnceCell::new(),
             known: OnceCell::new(),
         }
     }
 
     pub fn get(&self) -> Author {
-        *self
-            .known
-            .get_or_init(|| Author::of(self.write, self.managers))
+        *self.known.get_or_init(|| match self.evident_manager() {
+            Some(manager) => Author::named(manager, self.managers),
+            None => Author::of_unnamed(self.write, self.managers),
+        })
+    }
+
+    /// See [`Write::evident_manager`].
+    pub fn evident_manager(&self) -> Option<&str> {
+        let manager = self
+            .manager
+            .get_or_init(|| self.write.evident_manager().map(CompactString::from));
+        manager.as_deref()
     }
 
     /// The same write, by an author that a guard has found out in another way.
     pub fn corrected_to(&self, author: Author) -> Self {
         LazyAuthor {
+            manager: OnceCell::new(),
             known: author.into(),
             ..*self
         }
@@ -49,13 +63,7 @@ impl<'a> LazyAuthor<'a> {
 }
 
 impl Author {
-    fn of(write: &Write, managers: &FieldManagers) -> Self {
-        if let Some(manager) = &write.field_manager {
-            return Author::named(manager, managers);
-        }
-        if let Some(manager) = managed_fields::renewed_manager(&write.old, &write.new) {
-            return Author::named(&manager, managers);
-        }
+    fn of_unnamed(write: &Write, managers: &FieldManagers) -> Self {
         let is_tool = |manager: &str| Author::named(manager, managers) != Author::Controller;
         if !write
             .old
@@ -142,7 +150,7 @@ mod tests {
             let review = review(&Value::Null, &object("a.io/v1", "A", json!({})), &request);
             let write = Write::from_review(review.root()).unwrap();
             assert_eq!(
-                Author::of(&write, &config("").field_managers),
+                LazyAuthor::of(&write, &config("").field_managers).get(),
                 expected,
                 "{manager}"
             );
@@ -209,7 +217,7 @@ mod tests {
             let review = review(&old, &new, &json!({}));
             let write = Write::from_review(review.root()).unwrap();
             assert_eq!(
-                Author::of(&write, &config("").field_managers),
+                LazyAuthor::of(&write, &config("").field_managers).get(),
                 expected,
                 "{old} {new}"
             );

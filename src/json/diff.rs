@@ -162,6 +162,33 @@ pub fn same(one: Node, other: Node) -> bool {
     one.raw() == other.raw() || !Diff::any(one, other)
 }
 
+/// Whether the first difference between the two texts is a changed string, number or boolean, and is
+/// below none of `keys`. It reads no further, so it costs a fraction of a [`Diff`].
+pub fn first_differs_outside<'a>(mut old: Node<'a>, mut new: Node<'a>, keys: &[&str]) -> bool {
+    while old.is_object() || old.is_array() {
+        let children = if old.is_object() {
+            first_differing_members(old, new)
+                .filter(|(member, _)| !keys.iter().any(|key| member.has_key(key)))
+                .map(|(before, after)| (before.value(), after.value()))
+        } else {
+            let mut pairs = old.items().zip(new.items());
+            pairs.find(|(before, after)| before.raw() != after.raw())
+        };
+        let Some(children) = children else {
+            return false;
+        };
+        (old, new) = children;
+    }
+    old.exists() && new.exists() && old.scalar_text() != new.scalar_text()
+}
+
+fn first_differing_members<'a>(old: Node<'a>, new: Node<'a>) -> Option<(Member<'a>, Member<'a>)> {
+    let (mut olds, mut news) = (old.members(), new.members());
+    olds.skip_shared(&mut news);
+    let pair = olds.next().zip(news.next());
+    pair.filter(|(before, after)| before.key() == after.key())
+}
+
 /// Whether two lists hold the same items in another order.
 fn is_permutation(old: Node, new: Node) -> bool {
     if old.raw().len() != new.raw().len() {

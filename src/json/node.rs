@@ -145,7 +145,6 @@ impl<'a> Node<'a> {
         found
     }
 
-    /// One copy for all callers, since a review spends more time fetching code than running it.
     #[inline(never)]
     fn pick_into(self, keys: &[&str], found: &mut [Node<'a>]) {
         for member in self.members() {
@@ -235,6 +234,7 @@ impl Members<'_> {
         self.object.as_bytes().get(self.at..).unwrap_or_default()
     }
 
+    #[inline(always)]
     fn step_over(&mut self, extent: Extent) {
         self.at += extent.bytes();
         self.extents = self.extents.get(1 + extent.within()..).unwrap_or_default();
@@ -253,14 +253,13 @@ impl<'a> Iterator for Members<'a> {
                 _ => return None,
             },
         };
-        let (within, later) = rest.split_at_checked(extent.within())?;
         let member = Member {
             object: self.object,
             at: self.at,
             extent,
-            within,
+            within: rest.get(..extent.within())?,
         };
-        (self.at, self.extents) = (self.at + extent.bytes(), later);
+        self.step_over(extent);
         Some(member)
     }
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::compact;
-use super::diff::{Change, Diff, same};
+use super::diff::{Change, Diff, first_differs_outside, same};
 use super::edit::{Edit, apply};
 use super::field_set;
 use super::node::{Document, Node};
@@ -199,4 +199,29 @@ fn accepts_the_api_servers_deepest_nesting_and_no_more() {
         Document::parse(nested(20_000, "1")).unwrap_err(),
         SyntaxError::TooDeep
     );
+}
+
+#[test]
+fn tells_a_first_difference_outside_some_keys_only_if_it_is_a_changed_value() {
+    let cases = [
+        (
+            json!({"a": [{"b": 1}], "env": 1}),
+            json!({"a": [{"b": 12}], "env": 2}),
+            true,
+        ),
+        (json!({"a": [1, "x"]}), json!({"a": [1, "y"]}), true),
+        (
+            json!({"a": {"env": [1]}, "b": 1}),
+            json!({"a": {"env": [2]}, "b": 2}),
+            false,
+        ),
+        (json!({"a": 1}), json!({"a": 1}), false),
+        (json!({"a": 1}), json!({"b": 2}), false),
+        (json!({"a": 1}), json!({"a": 1, "b": null}), false),
+        (json!({"a": null}), json!({"a": {}}), false),
+    ];
+    for (old, new, expected) in cases {
+        let found = first_differs_outside(document(&old).root(), document(&new).root(), &["env"]);
+        assert_eq!(found, expected, "{old} {new}");
+    }
 }

@@ -165,17 +165,22 @@ impl<'a> Write<'a> {
     pub fn manager_of(&self, field: Option<&[Step]>) -> Cow<'a, str> {
         match (&self.field_manager, field) {
             (Some(named), _) => named.clone(),
+            // In a create every entry is new, and some may be copies.
+            (None, Some(field)) if !self.old.exists() => {
+                managed_fields::latest_owner(&self.new, field).unwrap_or_default()
+            }
             (None, Some(field)) => self
-                .renewed_manager()
+                .evident_manager()
                 .or_else(|| managed_fields::latest_owner(&self.new, field))
                 .unwrap_or_default(),
             (None, None) => Cow::Borrowed(""),
         }
     }
 
-    /// In a create every entry is new, and some may be copies.
-    fn renewed_manager(&self) -> Option<Cow<'a, str>> {
-        managed_fields::renewed_manager(&self.old, &self.new).filter(|_| self.old.exists())
+    /// The manager that the client named, or else the one whose entry the write has renewed.
+    pub fn evident_manager(&self) -> Option<Cow<'a, str>> {
+        let named = self.field_manager.clone();
+        named.or_else(|| managed_fields::renewed_manager(&self.old, &self.new))
     }
 
     /// The API server is about to answer 409, which tells the client to read again.
@@ -202,9 +207,11 @@ impl<'a> Write<'a> {
 mod tests {
     use kube::api::DynamicObject;
     use kube::core::admission::AdmissionReview;
+    use serde_json::json;
 
     use super::*;
     use crate::json::Document;
+    use crate::testing::{object, review};
 
     const RECORDED: &str = include_str!("../../tests/data/review-deployment-update.json");
 
@@ -236,6 +243,25 @@ mod tests {
         assert_eq!(
             write.manager(&write.new.changes_from(&write.old).changes),
             "shop-operator"
+        );
+    }
+
+    #[test]
+    fn prefers_the_renewed_entry_to_a_later_owner_of_the_field() {
+        let entry = |manager, time| json!({"manager": manager, "operation": "Apply", "time": time, "fieldsV1": {"f:spec": {"f:a": {}}}});
+        let version = |time, value| {
+            let entries = [entry("writer", time), entry("bystander", "3")];
+            object(
+                "a.io/v1",
+                "A",
+                json!({"metadata": {"managedFields": entries}, "spec": {"a": value}}),
+            )
+        };
+        let review = review(&version("1", 1), &version("2", 2), &json!({}));
+        let write = Write::from_review(review.root()).unwrap();
+        assert_eq!(
+            write.manager(&write.new.changes_from(&write.old).changes),
+            "writer"
         );
     }
 }

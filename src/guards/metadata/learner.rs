@@ -73,40 +73,42 @@ impl Learner {
     /// A retry gets the same answer, and is not counted, since no strip comes between.
     pub fn observe(&self, write: &Write, context: &Context) -> FoughtKeys {
         let mut fought = FoughtKeys::default();
-        if !matches!(context.stage, Stage::Mutate | Stage::Simulate) || !write.old.exists() {
-            return fought;
-        }
-        for map in [KeyMap::Annotations, KeyMap::Labels] {
-            let (old, new) = match map {
-                KeyMap::Labels => (write.old.labels, write.new.labels),
-                _ => (write.old.annotations, write.new.annotations),
-            };
-            if old.raw() == new.raw() {
-                continue;
-            }
-            let mut stripped = 0;
-            differing_children(old, new, &mut |step, before, after| {
-                let key = step.key().unwrap_or_default();
-                if !comes_or_goes(before, after)
-                    || !is_ordinary_key(key)
-                    || !is_worth_learning_from(write, context)
-                {
-                    return;
-                }
-                let id = digest((write.old.uid.raw(), map, key));
-                if after.exists() {
-                    if self.put_back(id, context.now) {
-                        fought.learned.push((map, key.to_owned()));
-                    }
-                } else if stripped < MAX_KEYS_PER_WRITE {
-                    stripped += 1;
-                    if self.strip(id, context.now) {
-                        fought.stripped_again.push((map, key.to_owned()));
-                    }
-                }
-            });
+        if matches!(context.stage, Stage::Mutate | Stage::Simulate) && write.old.exists() {
+            self.observe_map(KeyMap::Annotations, write, context, &mut fought);
+            self.observe_map(KeyMap::Labels, write, context, &mut fought);
         }
         fought
+    }
+
+    fn observe_map(&self, map: KeyMap, write: &Write, context: &Context, fought: &mut FoughtKeys) {
+        let (old, new) = match map {
+            KeyMap::Labels => (write.old.labels, write.new.labels),
+            _ => (write.old.annotations, write.new.annotations),
+        };
+        if old.raw() == new.raw() {
+            return;
+        }
+        let mut stripped = 0;
+        differing_children(old, new, &mut |step, before, after| {
+            let key = step.key().unwrap_or_default();
+            if !comes_or_goes(before, after)
+                || !is_ordinary_key(key)
+                || !is_worth_learning_from(write, context)
+            {
+                return;
+            }
+            let id = digest((write.old.uid.raw(), map, key));
+            if after.exists() {
+                if self.put_back(id, context.now) {
+                    fought.learned.push((map, key.to_owned()));
+                }
+            } else if stripped < MAX_KEYS_PER_WRITE {
+                stripped += 1;
+                if self.strip(id, context.now) {
+                    fought.stripped_again.push((map, key.to_owned()));
+                }
+            }
+        });
     }
 
     /// Returns whether the key was put straight back a moment ago.

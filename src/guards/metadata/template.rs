@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::guards::guard::Context;
 use crate::guards::note::Note;
-use crate::guards::rollouts::is_trigger;
-use crate::json::{Change, Diff, Edit, Path};
+use crate::guards::rollouts::{Templates, is_trigger};
+use crate::json::{Edit, Path};
 use crate::model::{MARKER, Write};
 
 /// The writer removed the last protected key by name, and churnguard removed the marker with it.
@@ -26,17 +26,11 @@ pub fn rolls_out_anyway(
     context: &Context,
     restores: &[Edit],
 ) -> bool {
-    let is_marker = |change: &Change| change.path.last().is_some_and(|step| step.is(MARKER));
-    let is_restored = |change: &Change| {
-        let field = Path::owned(template.iter().chain(change.path.iter()));
-        restores.iter().any(|edit| edit.path == field)
-    };
-    let diff = Diff::between(
-        write.old.root.at(template),
-        write.new.root.at(template),
-        |_| false,
-    );
-    diff.changes.iter().any(|change| {
-        !is_marker(change) && !is_restored(change) && !is_trigger(change, &context.config.rollouts)
+    let templates = Templates::of(write, template);
+    templates.diff().changes.iter().any(|change| {
+        let field = templates.path_of(&change.path);
+        let is_marker = change.path.last().is_some_and(|step| step.is(MARKER));
+        let is_restored = restores.iter().any(|edit| edit.path == field);
+        !is_marker && !is_restored && !is_trigger(change, &context.config.rollouts)
     })
 }

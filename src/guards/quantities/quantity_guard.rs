@@ -23,14 +23,13 @@ impl Guard for QuantityGuard {
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
         let mut outcome = Outcome::default();
         let settings = &context.kind.quantities;
-        let has_fields = !settings.fields.is_empty() || context.cluster.schema.is_some();
-        if settings.action == QuantityAction::Off || !has_fields {
+        if settings.action == QuantityAction::Off {
             return outcome;
         }
-        let fields: Vec<&QuantityFields> = [&settings.fields]
-            .into_iter()
-            .chain(context.cluster.schema)
-            .collect();
+        let fields = fields_among([Some(&settings.fields), context.cluster.schema]);
+        if fields.is_empty() {
+            return outcome;
+        }
         let changed = misspelled_in(write.old.root, write.new.root, &fields);
         // Such a loop is driven by what is stored, so any write is a chance to end it.
         let mut unchanged = Vec::new();
@@ -94,13 +93,19 @@ impl Guard for QuantityGuard {
             return Vec::new();
         }
         let configured = settings.map(|settings| &settings.fields);
-        let fields: Vec<&QuantityFields> = configured.into_iter().chain(inspected.schema).collect();
+        let fields = fields_among([configured, inspected.schema]);
         let found = misspelled_in(Node::default(), inspected.object.root, &fields);
         found
             .iter()
             .map(|quantity| quantity.finding(action))
             .collect()
     }
+}
+
+/// Those that name any field.
+fn fields_among(sources: [Option<&QuantityFields>; 2]) -> Vec<&QuantityFields> {
+    let sources = sources.into_iter().flatten();
+    sources.filter(|fields| !fields.is_empty()).collect()
 }
 
 fn misspelled_in<'a>(

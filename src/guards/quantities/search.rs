@@ -16,9 +16,6 @@ pub fn find_misspelled<'a>(
     fields: &[&QuantityFields],
     found: &mut dyn FnMut(Misspelled<'a>),
 ) {
-    if fields.iter().all(|fields| fields.is_empty()) {
-        return;
-    }
     let is_open = fields.iter().any(|fields| fields.is_open);
     Search {
         path: Vec::new(),

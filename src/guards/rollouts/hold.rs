@@ -166,7 +166,7 @@ impl<'a> Pass<'a> {
     /// The rollout happens anyway, so it carries the held values that the write does not overrule.
     fn take_along(&mut self) {
         let new = self.write.new.root;
-        if !new.at(self.context.template).exists() {
+        if !self.context.templates.new.exists() {
             return;
         }
         for change in self
@@ -299,7 +299,7 @@ impl<'a> Pass<'a> {
         };
         let all_changes = write.new.changes_from(&write.old).changes;
         let is_stored_anyway = all_changes.iter().any(|change| {
-            !change.path.starts_with(context.template) && change.path != RolloutState::path()
+            !change.path.starts_with(context.templates.path) && change.path != RolloutState::path()
         });
         if is_stored_anyway || self.takes_back || self.earlier.is_some() {
             return Choice::Store;

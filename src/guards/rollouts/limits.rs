@@ -1,16 +1,13 @@
 //! What the rollouts guard counts in memory. In `/validate` it limits what `/mutate` has not already
 //! spaced out.
 
-use std::borrow::Cow;
-
 use super::backoff::{Backoff, QUIET_SPELL};
 use super::dropping::Drops;
 use super::situation::{RolloutContext, TEMPLATE_CHURN};
 use super::state::RolloutState;
-use super::triggers::{TemplateChange, TriggerChange};
+use super::triggers::{TemplateChange, Templates, TriggerChange};
 use crate::config::Rollouts;
 use crate::guards::author::Author;
-use crate::json::{Change, Path, Step};
 use crate::model::{Action, Finding, Write};
 use crate::util::{BoundedMap, Span, Time, TokenBucket, digest, list};
 
@@ -26,9 +23,9 @@ struct StartingPoint {
 }
 
 impl StartingPoint {
-    fn of(write: &Write, template: &Path) -> Self {
+    fn of(write: &Write, templates: &Templates) -> Self {
         StartingPoint {
-            template: digest(write.old.root.at(template).raw()),
+            template: digest(templates.old.raw()),
             generation: write.old.generation(),
         }
     }
@@ -118,16 +115,6 @@ fn workload_key(write: &Write) -> u64 {
     digest((&write.namespace, &write.name, write.old.uid.raw()))
 }
 
-/// The paths of the changes are relative to the template.
-pub fn manager_behind<'a>(write: &Write<'a>, changes: &[Change], template: &Path) -> Cow<'a, str> {
-    let first_set = changes.iter().find(|change| change.new.exists());
-    let field: Option<Vec<Step>> = first_set.map(|change| {
-        let steps = template.iter().chain(change.path.iter());
-        steps.map(Step::borrowed).collect()
-    });
-    write.manager_of(field.as_deref())
-}
-
 impl Limits {
     pub fn judge(
         &mut self,
@@ -145,26 +132,21 @@ impl Limits {
             TemplateChange::None => None,
             TemplateChange::Triggers(_) if RolloutState::advanced_by(write).is_some() => None,
             TemplateChange::Triggers(changes) => self.limit_triggers(write, changes, context),
-            _ if context.author == Author::Person => {
+            _ if context.author.get() == Author::Person => {
                 tracing::debug!("a person's changes of a pod template are not limited");
                 None
             }
-            TemplateChange::Annotations { changes, .. } | TemplateChange::Other(changes) => {
-                self.limit_churn(write, changes, context)
+            TemplateChange::Annotations(_) | TemplateChange::Other => {
+                self.limit_churn(write, context)
             }
         }
     }
 
     /// Counts a restart by annotation. Returns whether it is the last that its writer's limit allows,
     /// or comes after that.
-    pub fn reaches_limit(
-        &mut self,
-        write: &Write,
-        manager: &str,
-        context: &RolloutContext,
-    ) -> bool {
-        let start = StartingPoint::of(write, context.template);
-        let writer = self.writer(write, manager, context);
+    pub fn reaches_limit(&mut self, write: &Write, context: &RolloutContext) -> bool {
+        let start = StartingPoint::of(write, &context.templates);
+        let writer = self.writer(write, context);
         if !start.repeats(writer.admitted) {
             writer.admitted = Some(start);
             writer.restarts_in_a_row = writer.restarts_in_a_row.saturating_add(1);
@@ -176,14 +158,9 @@ impl Limits {
         &mut self.workload(write).drops
     }
 
-    fn writer(
-        &mut self,
-        write: &Write,
-        manager: &str,
-        context: &RolloutContext,
-    ) -> &mut WriterLimit {
+    fn writer(&mut self, write: &Write, context: &RolloutContext) -> &mut WriterLimit {
         let RolloutContext { config, now, .. } = *context;
-        let key = digest((workload_key(write), &write.user, manager));
+        let key = digest((workload_key(write), &write.user, context.manager(write)));
         let writer =
             (self.writers).entry(key, |writer| writer.seen, || WriterLimit::new(config, now));
         let quiet_for = now - writer.seen;
@@ -229,13 +206,8 @@ impl Limits {
         changes: &[TriggerChange],
         context: &RolloutContext,
     ) -> Option<Finding> {
-        let RolloutContext {
-            config,
-            now,
-            template,
-            ..
-        } = *context;
-        let start = StartingPoint::of(write, template);
+        let RolloutContext { config, now, .. } = *context;
+        let start = StartingPoint::of(write, &context.templates);
         let workload = self.workload(write);
         if start.repeats(workload.admitted) {
             return None;
@@ -257,22 +229,10 @@ impl Limits {
         Some(wait.refuse(write, changes, context.rule))
     }
 
-    fn limit_churn(
-        &mut self,
-        write: &Write,
-        changes: &[Change],
-        context: &RolloutContext,
-    ) -> Option<Finding> {
-        let RolloutContext {
-            config,
-            now,
-            template,
-            ..
-        } = *context;
-        let absolute = |change: &Change| Path::owned(template.iter().chain(change.path.iter()));
-        let manager = manager_behind(write, changes, template);
-        let writer = self.writer(write, &manager, context);
-        let start = StartingPoint::of(write, template);
+    fn limit_churn(&mut self, write: &Write, context: &RolloutContext) -> Option<Finding> {
+        let RolloutContext { config, now, .. } = *context;
+        let writer = self.writer(write, context);
+        let start = StartingPoint::of(write, &context.templates);
         if start.repeats(writer.admitted) {
             return None;
         }
@@ -281,37 +241,46 @@ impl Limits {
             writer.admitted = Some(start);
             return None;
         };
-
-        let fields = list(changes.iter().map(absolute), 2);
-        let who = if manager.is_empty() {
-            write.user.to_string()
-        } else {
-            format!("{} ({manager})", write.user)
-        };
-        let is_reordered = changes.iter().all(|change| change.reordered);
-        let what = if is_reordered {
-            format!("only the order of {fields} changed")
-        } else {
-            format!("it changed {fields}")
-        };
-        let fix = if is_reordered {
-            "have it sort that list"
-        } else {
-            "find why its desired state is unstable"
-        };
-        let problem = format!(
-            "{who} keeps changing the pod template, and each change is a rollout; this time {what}"
-        );
-        let advice = format!(
-            "Retry in {}, and {fix}. Other writers are not limited.",
-            wait.rounded()
-        );
-        Some(Finding::new(
-            TEMPLATE_CHURN,
-            Action::Throttle(wait),
-            absolute(changes.first()?),
-            problem,
-            advice,
-        ))
+        churn_finding(write, context, wait)
     }
+}
+
+fn churn_finding(write: &Write, context: &RolloutContext, wait: Span) -> Option<Finding> {
+    let templates = context.templates;
+    let changes = templates.diff().changes;
+    let fields = list(
+        changes.iter().map(|change| templates.path_of(&change.path)),
+        2,
+    );
+    let manager = context.manager(write);
+    let who = if manager.is_empty() {
+        write.user.to_string()
+    } else {
+        format!("{} ({manager})", write.user)
+    };
+    let is_reordered = changes.iter().all(|change| change.reordered);
+    let what = if is_reordered {
+        format!("only the order of {fields} changed")
+    } else {
+        format!("it changed {fields}")
+    };
+    let fix = if is_reordered {
+        "have it sort that list"
+    } else {
+        "find why its desired state is unstable"
+    };
+    let problem = format!(
+        "{who} keeps changing the pod template, and each change is a rollout; this time {what}"
+    );
+    let advice = format!(
+        "Retry in {}, and {fix}. Other writers are not limited.",
+        wait.rounded()
+    );
+    Some(Finding::new(
+        TEMPLATE_CHURN,
+        Action::Throttle(wait),
+        templates.path_of(&changes.first()?.path),
+        problem,
+        advice,
+    ))
 }

@@ -21,4 +21,4 @@ pub use situation::RESTART_TRIGGER;
 #[cfg(test)]
 pub use situation::TEMPLATE_CHURN;
 pub use state::{Held, RolloutState};
-pub use triggers::is_trigger;
+pub use triggers::{Templates, is_trigger};

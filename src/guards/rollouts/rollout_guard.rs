@@ -4,16 +4,16 @@ use parking_lot::Mutex;
 
 use super::budget::SharedBudget;
 use super::hold::hold_or_pass;
-use super::limits::{Limits, manager_behind};
+use super::limits::Limits;
 use super::own_write::{is_own_write, own_write_owners};
 use super::situation::{RESTART_TRIGGER, RolloutContext, TEMPLATE_CHURN};
 use super::state::RolloutState;
-use super::triggers::{TemplateChange, TriggerChange};
+use super::triggers::{TemplateChange, Templates, TriggerChange};
 use crate::config::Glob;
 use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
-use crate::json::{Edit, Path, same};
-use crate::model::{Action, Object, ROLLOUT_STATE, Rule, Write};
+use crate::json::{Edit, same};
+use crate::model::{Action, ROLLOUT_STATE, Rule, Write};
 
 pub struct RolloutGuard {
     budget: SharedBudget,
@@ -63,7 +63,16 @@ impl RolloutGuard {
             ("status", Stage::Mutate) => return keep_state_through_status(write),
             _ => return Outcome::default(),
         }
-        if context.stage == Stage::Preview || !concerns_rollouts(write, template) {
+        if context.stage == Stage::Preview || !write.old.exists() {
+            return Outcome::default();
+        }
+        let templates = Templates::of(write, template);
+        if templates.old.raw() == templates.new.raw() && !may_change_state(write) {
+            return Outcome::default();
+        }
+        let mut change = TemplateChange::of(&templates, &context.config.rollouts);
+        if change == TemplateChange::Other && context.stage == Stage::Mutate && !has_state(write) {
+            // Nothing is held that the rollout could carry, and `/validate` limits it.
             return Outcome::default();
         }
         if !context.author.get().may_be_patched() {
@@ -71,8 +80,7 @@ impl RolloutGuard {
             return Outcome::default();
         }
 
-        let mut rollout = RolloutContext::new(write, context, template, &self.budget);
-        let mut change = TemplateChange::of(write, template, rollout.config);
+        let mut rollout = RolloutContext::new(write, context, templates, &self.budget);
         rollout.is_exempt |= match change {
             TemplateChange::Triggers(_) => !context.applies(RESTART_TRIGGER),
             _ => !context.applies(TEMPLATE_CHURN),
@@ -120,11 +128,8 @@ fn is_held_if_too_soon(
 ) -> bool {
     match change {
         TemplateChange::Triggers(_) => true,
-        TemplateChange::Annotations { changes, .. }
-            if context.author.get() == Author::Controller =>
-        {
-            let manager = manager_behind(write, changes, rollout.template);
-            !Glob::any(&context.config.loops.deploy_tools, &manager)
+        TemplateChange::Annotations(_) if context.author.get() == Author::Controller => {
+            !Glob::any(&context.config.loops.deploy_tools, &rollout.manager(write))
         }
         _ => false,
     }
@@ -137,15 +142,14 @@ fn restart_past_limit(
     rollout: &RolloutContext,
     limits: &mut Limits,
 ) -> Option<Vec<TriggerChange>> {
-    let TemplateChange::Annotations { restart, changes } = change else {
+    let TemplateChange::Annotations(restart) = change else {
         return None;
     };
     let is_own = RolloutState::sent_by_churnguard(write).is_some();
     if is_own || rollout.is_exempt || write.is_dry_run || write.is_stale() {
         return None;
     }
-    let manager = manager_behind(write, changes, rollout.template);
-    let reaches_limit = limits.reaches_limit(write, &manager, rollout);
+    let reaches_limit = limits.reaches_limit(write, rollout);
     // Another pod may have done the counting.
     let held = RolloutState::of(&write.old).and_then(|state| state.held);
     let is_held = held.is_some_and(|held| {
@@ -155,18 +159,17 @@ fn restart_past_limit(
     (reaches_limit || is_held).then(|| restart.clone())
 }
 
-/// Most writes end here.
-fn concerns_rollouts(write: &Write, template: &Path) -> bool {
+fn has_state(write: &Write) -> bool {
+    write.old.annotations.get(ROLLOUT_STATE).exists()
+        || write.new.annotations.get(ROLLOUT_STATE).exists()
+}
+
+/// The write changes the state, or is an apply that may take a held change back.
+fn may_change_state(write: &Write) -> bool {
     let Write { old, new, .. } = write;
-    if !old.exists() {
-        return false;
-    }
-    let state = |object: &Object<'_>| object.annotations.get(ROLLOUT_STATE).raw().to_owned();
-    let changes_state =
-        || old.annotations.raw() != new.annotations.raw() && state(old) != state(new);
-    let may_take_back =
-        || write.field_manager.is_some() && old.annotations.get(ROLLOUT_STATE).exists();
-    old.root.at(template).raw() != new.root.at(template).raw() || may_take_back() || changes_state()
+    let changes_state = old.annotations.raw() != new.annotations.raw()
+        && old.annotations.get(ROLLOUT_STATE).raw() != new.annotations.get(ROLLOUT_STATE).raw();
+    changes_state || (write.field_manager.is_some() && old.annotations.get(ROLLOUT_STATE).exists())
 }
 
 /// Kubernetes' own kinds take annotations from a write to `status` too.

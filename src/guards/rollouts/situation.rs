@@ -1,10 +1,12 @@
 //! What both halves of the rollouts guard work from, and the finding that both make.
 
+use std::borrow::Cow;
+
 use super::backoff::Backoff;
 use super::budget::SharedBudget;
-use super::triggers::TriggerChange;
+use super::triggers::{Templates, TriggerChange};
 use crate::config::{RolloutAction, Rollouts};
-use crate::guards::author::Author;
+use crate::guards::author::LazyAuthor;
 use crate::guards::guard::Context;
 use crate::json::Path;
 use crate::model::{Action, Finding, Rule, Write};
@@ -26,7 +28,7 @@ pub const KIND_IS_NOT_WATCHED: &str =
 
 pub struct RolloutContext<'a> {
     pub config: &'a Rollouts,
-    pub template: &'a Path<'static>,
+    pub templates: Templates<'a>,
     /// The rule under which a change is held or refused.
     pub rule: Rule,
     /// A trigger that comes too soon is held.
@@ -35,7 +37,7 @@ pub struct RolloutContext<'a> {
     pub refuses: bool,
     /// The write is never held or limited, though it cannot lose a held change either.
     pub is_exempt: bool,
-    pub author: Author,
+    pub author: &'a LazyAuthor<'a>,
     pub budget: &'a SharedBudget,
     pub now: Time,
 }
@@ -44,7 +46,7 @@ impl<'a> RolloutContext<'a> {
     pub fn new(
         write: &Write,
         context: &Context<'a>,
-        template: &'a Path<'static>,
+        templates: Templates<'a>,
         budget: &'a SharedBudget,
     ) -> Self {
         let config = &context.config.rollouts;
@@ -55,15 +57,26 @@ impl<'a> RolloutContext<'a> {
         let refuses = config.action == RolloutAction::Reject || !context.cluster.has_releaser;
         RolloutContext {
             config,
-            template,
+            templates,
             rule: RESTART_TRIGGER,
             holds: !refuses && context.cluster.is_kind_watched,
             refuses,
             is_exempt: context.is_exempt || is_paused,
-            author: context.author.get(),
+            author: context.author,
             budget,
             now: context.now,
         }
+    }
+
+    /// The field manager that changes the template.
+    pub fn manager<'w>(&'w self, write: &Write<'w>) -> Cow<'w, str> {
+        if let Some(manager) = self.author.evident_manager() {
+            return manager.into();
+        }
+        let changes = self.templates.diff().changes;
+        let first_set = changes.iter().find(|change| change.new.exists());
+        let field = first_set.map(|change| self.templates.path_of(&change.path));
+        write.manager_of(field.as_deref())
     }
 
     /// Why a restart must wait, if it must. If not, it has been charged to the budget.

@@ -4,51 +4,79 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::{Glob, Rollouts, Trigger};
-use crate::json::{Change, Diff, Edit, Node, Path, Step};
+use crate::json::{Change, Diff, Edit, Node, Path, Step, first_differs_outside};
 use crate::model::Write;
 
 const HELD_SUFFIX: &str = "-held";
 
-pub enum TemplateChange<'a> {
+/// A write's pod template, before and after.
+#[derive(Clone, Copy)]
+pub struct Templates<'a> {
+    pub path: &'a Path<'static>,
+    pub old: Node<'a>,
+    pub new: Node<'a>,
+}
+
+impl<'a> Templates<'a> {
+    pub fn of(write: &Write<'a>, path: &'a Path<'static>) -> Self {
+        Templates {
+            path,
+            old: write.old.root.at(path),
+            new: write.new.root.at(path),
+        }
+    }
+
+    /// The paths of its changes are relative to the template.
+    pub fn diff(&self) -> Diff<'a> {
+        Diff::between(self.old, self.new, |_| false)
+    }
+
+    /// The whole path of a field in the template.
+    pub fn path_of(&self, within: &[Step]) -> Path<'static> {
+        Path::owned(self.path.iter().chain(within))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum TemplateChange {
     None,
     Triggers(Vec<TriggerChange>),
     /// Beside any triggers, only annotations change, which is how other programs restart a workload.
-    Annotations {
-        restart: Vec<TriggerChange>,
-        changes: Vec<Change<'a>>,
-    },
-    /// The paths of these changes, and of those above, are relative to the template.
-    Other(Vec<Change<'a>>),
+    Annotations(Vec<TriggerChange>),
+    Other,
 }
 
-impl<'a> TemplateChange<'a> {
-    pub fn of(write: &Write<'a>, template: &Path<'static>, config: &Rollouts) -> Self {
-        let before = write.old.root.at(template);
-        let after = write.new.root.at(template);
-        let diff = Diff::between(before, after, |_| false);
+impl TemplateChange {
+    pub fn of(templates: &Templates, config: &Rollouts) -> Self {
+        // Most rollouts are told from a restart by their first change.
+        if first_differs_outside(templates.old, templates.new, &["annotations", "env"]) {
+            return TemplateChange::Other;
+        }
+        TemplateChange::from_diff(templates, config)
+    }
+
+    fn from_diff(templates: &Templates, config: &Rollouts) -> Self {
+        let diff = templates.diff();
         if diff.is_empty() {
             return TemplateChange::None;
         }
-        let has_both = before.exists() && after.exists();
+        let has_both = templates.old.exists() && templates.new.exists();
         if !has_both || diff.is_full() {
-            return TemplateChange::Other(diff.changes);
+            return TemplateChange::Other;
         }
-        let as_trigger = |change: &Change| {
+        let restart = diff.changes.iter().map(|change| {
             let within = trigger_path(change, config).or_else(|| annotation_path(change))?;
             Some(TriggerChange {
-                field: Path::owned(template.iter().chain(within)),
-                from: value_at(before, within),
-                to: value_at(after, within),
+                field: templates.path_of(within),
+                from: value_at(templates.old, within),
+                to: value_at(templates.new, within),
             })
-        };
+        });
         let are_all_triggers = diff.changes.iter().all(|change| is_trigger(change, config));
-        match diff.changes.iter().map(as_trigger).collect() {
+        match restart.collect() {
             Some(restart) if are_all_triggers => TemplateChange::Triggers(restart),
-            Some(restart) => TemplateChange::Annotations {
-                restart,
-                changes: diff.changes,
-            },
-            None => TemplateChange::Other(diff.changes),
+            Some(restart) => TemplateChange::Annotations(restart),
+            None => TemplateChange::Other,
         }
     }
 }
@@ -230,5 +258,48 @@ impl TriggerChange {
             }
         }
         Edit::copy(path, old)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::testing::{config, document, seeded};
+
+    fn any_template() -> impl Strategy<Value = Value> {
+        let value =
+            prop_oneof![8 => Just(json!("a")), 1 => Just(json!("b")), 1 => Just(Value::Null)];
+        let order = prop::bool::weighted(0.1);
+        (prop::array::uniform6(value), order).prop_map(|(values, is_reversed)| {
+            let [hash, note, label, image, variable, account] = values;
+            let env = json!([{"name": "STAKATER_A_CONFIGMAP", "value": variable}]);
+            let mut containers = [
+                json!({"name": "app", "image": image, "env": env}),
+                json!({"name": "proxy", "image": "a"}),
+            ];
+            if is_reversed {
+                containers.reverse();
+            }
+            let annotations = json!({"wave.pusher.com/config-hash": hash, "note": note});
+            json!({
+                "metadata": {"annotations": annotations, "labels": {"app": label}},
+                "spec": {"containers": containers, "serviceAccountName": account},
+            })
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn the_first_change_never_says_otherwise_than_all_of_them(old in any_template(), new in any_template()) {
+            let (old, new) = (document(&old), document(&new));
+            let templates = Templates { path: &Path::default(), old: old.root(), new: new.root() };
+            let config = config("").rollouts;
+            prop_assert_eq!(TemplateChange::of(&templates, &config), TemplateChange::from_diff(&templates, &config));
+        }
     }
 }
