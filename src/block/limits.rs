@@ -10,7 +10,7 @@ pub const API_SERVER: &str = "system:apiserver";
 pub fn why_not_blockable(found: &Loop) -> Option<&'static str> {
     let kind = found.object.group_kind();
     let mut paths = found.fields.iter().map(|field| field.path.steps());
-    let reason = if matches!(found.pattern, Pattern::NoOp | Pattern::Conflict) {
+    let reason = if found.pattern.stores_nothing() {
         "its writes store nothing, and refusing them would only bring retries"
     } else if found.pattern == Pattern::PodChurn {
         "refusing Pods would take the workload down. Follow the likely fix that `churnguard watch` gives"

@@ -72,7 +72,7 @@ impl Wanted {
 
     /// Its own loop, as far as it is on what was named.
     fn own_loop(&self, found: &Loop) -> Option<Loop> {
-        if !found.is_of_kind(&self.object) || found.pattern == Pattern::Flood {
+        if !found.is_of_kind(self.object.id()) || found.pattern == Pattern::Flood {
             return None;
         }
         if self.is_one_object() {
@@ -98,7 +98,7 @@ impl Wanted {
             |owner: &ObjectRef| owner.group_kind() == own.group_kind() && owner.name == own.name;
         flood.pattern == Pattern::Flood
             && (flood.object.namespace == own.namespace || !self.collection.is_namespaced)
-            && ((flood.is_of_kind(own) && is_named) || flood.owner().is_some_and(is_owner))
+            && ((flood.is_of_kind(own.id()) && is_named) || flood.owner().is_some_and(is_owner))
     }
 }
 
@@ -291,7 +291,7 @@ impl Observer {
         let of_first_kind = floods.iter().filter(|flood| {
             floods
                 .first()
-                .is_some_and(|first| first.is_of_kind(&flood.object))
+                .is_some_and(|first| first.is_of_kind(flood.object.id()))
         });
         let bonds = of_first_kind.map(Bond::of).collect();
         Ok(own.into_iter().chain(floods).next().map(|found| Observed {

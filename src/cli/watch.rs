@@ -82,7 +82,7 @@ struct Run {
     cluster: ClusterName,
     workloads: Workloads,
     /// By their ids, the loops whose VPAs have been looked up.
-    advised: Mutex<BoundedMap<Time>>,
+    advised: Mutex<BoundedMap<Time, 1_000>>,
     blocks: StandingBlocks,
 }
 
@@ -173,7 +173,7 @@ impl WatchCommand {
                 listeners,
             ),
             workloads: Workloads::new(&client),
-            advised: Mutex::new(BoundedMap::new(1_000)),
+            advised: Mutex::default(),
             client,
             cluster,
             output_closed,
@@ -188,7 +188,7 @@ impl WatchCommand {
         let is_live = self.output == LoopsFormat::Text && !self.names_an_object();
         let mut screen = if is_live { LiveScreen::open() } else { None };
         let mut has_greeted = screen.is_some();
-        let mut told = BoundedMap::new(4_000);
+        let mut told = BoundedMap::default();
         loop {
             if run.watch.knows_every_kind() {
                 run.ensure_targets_are_served()?;
@@ -340,7 +340,7 @@ impl Run {
 }
 
 /// Where there is no live view, each loop gets a line on standard error when it is found.
-fn tell_of_new_loops(loops: &[Loop], told: &mut BoundedMap<Time>, now: Time) {
+fn tell_of_new_loops(loops: &[Loop], told: &mut BoundedMap<Time, 4_000>, now: Time) {
     for found in loops.iter().filter(|found| found.until().is_none()) {
         let key = digest((found.id, found.is_many()));
         let is_new = told.get(key).is_none();

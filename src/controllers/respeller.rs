@@ -46,7 +46,7 @@ impl Job for Respeller {
     const NAME: &'static str = "respeller";
 
     async fn run(&mut self) {
-        let mut looked_at = BoundedMap::<Time>::new(2_000);
+        let mut looked_at = BoundedMap::<Time, 2_000>::default();
         loop {
             tokio::time::sleep(TICK).await;
             let config = self.config.borrow().clone();

@@ -162,8 +162,8 @@ pub fn same(one: Node, other: Node) -> bool {
     one.raw() == other.raw() || !Diff::any(one, other)
 }
 
-/// Whether the first difference between the two texts is a changed string, number or boolean, and is
-/// below none of `keys`. It reads no further, so it costs a fraction of a [`Diff`].
+/// Whether the first difference between the two texts is in a string, number or boolean that has
+/// changed, and below none of `keys`. It reads no further, so it costs a fraction of a [`Diff`].
 pub fn first_differs_outside<'a>(mut old: Node<'a>, mut new: Node<'a>, keys: &[&str]) -> bool {
     while old.is_object() || old.is_array() {
         let children = if old.is_object() {

@@ -16,7 +16,7 @@ pub struct ApiServer {
     /// Supervises the tasks of watches.
     pub liveness: Liveness,
     metrics: Arc<Metrics>,
-    logged: Arc<Mutex<BoundedMap<Time>>>,
+    logged: Arc<Mutex<BoundedMap<Time, 400>>>,
 }
 
 impl ApiServer {
@@ -25,7 +25,7 @@ impl ApiServer {
             client,
             liveness,
             metrics,
-            logged: Arc::new(Mutex::new(BoundedMap::new(400))),
+            logged: Arc::default(),
         }
     }
 

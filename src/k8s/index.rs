@@ -26,6 +26,7 @@ fn key_of(namespace: &str, reference: &Reference) -> u64 {
 type IndexKey = (u64, u64);
 
 /// Objects are keyed by fingerprint. Nothing is denied on the index's word alone.
+#[derive(Default)]
 pub struct Index {
     /// By group, then by name key.
     objects: HashMap<u64, HashMap<u64, Arc<Summary>>>,
@@ -33,23 +34,10 @@ pub struct Index {
     by_target: BTreeSet<(u64, IndexKey)>,
     workloads_by_namespace: HashMap<Box<str>, HashSet<IndexKey>>,
     /// Autoscalers that were admitted here a moment ago, by target.
-    expected: BoundedMap<Vec<(Reference, Time)>>,
-    deleted_vpas: BoundedMap<Time>,
+    expected: BoundedMap<Vec<(Reference, Time)>, 800>,
+    deleted_vpas: BoundedMap<Time, 3_500>,
     /// Rises whenever a summary changes.
     pub revision: u64,
-}
-
-impl Default for Index {
-    fn default() -> Self {
-        Index {
-            objects: HashMap::default(),
-            by_target: BTreeSet::new(),
-            workloads_by_namespace: HashMap::default(),
-            expected: BoundedMap::new(800),
-            deleted_vpas: BoundedMap::new(3_500),
-            revision: 0,
-        }
-    }
 }
 
 impl Index {

@@ -21,7 +21,7 @@ const ANSWER_LASTS: Span = Span::secs(120);
 
 pub struct Workloads {
     pods: Collection,
-    by_user: Mutex<BoundedMap<Answer>>,
+    by_user: Mutex<BoundedMap<Answer, MAX_USERS>>,
 }
 
 struct Answer {
@@ -41,7 +41,7 @@ impl Workloads {
     pub fn new(client: &kube::Client) -> Self {
         Workloads {
             pods: Collection::of::<Pod>(client, true),
-            by_user: Mutex::new(BoundedMap::new(MAX_USERS)),
+            by_user: Mutex::default(),
         }
     }
 

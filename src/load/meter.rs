@@ -1,10 +1,10 @@
 //! Counts stored writes and requests, from watches and samples or from an audit log.
 
-use super::ranking::{Amount, Ranking, Row, hundredths, per_minute};
+use super::ranking::{Amount, Ranking, Row};
 use super::summary::{Busy, Caller, EventLoad, Load, ObjectLoad, Who, WriterLoad};
 use crate::json::Node;
 use crate::model::{GroupKind, ObjectId, ObjectRef, group_of};
-use crate::util::{BoundedMap, Span, Time, Votes, digest, printable};
+use crate::util::{BoundedMap, Span, Time, Votes, digest, hundredths, per_minute, printable};
 
 /// A watch's figures are those of this half minute and the last.
 const HALF: Span = Span::secs(30);
@@ -60,12 +60,12 @@ pub struct LoadMeter {
     since: Time,
     half_started: Time,
     /// With the kind of its objects.
-    resources: Ranking<(String, ObjectRef)>,
+    resources: Ranking<(String, ObjectRef), 4_000>,
     /// With the kind and the field manager.
-    writers: Ranking<(String, GroupKind, String)>,
-    objects: Ranking<(String, ObjectRef)>,
-    events: Ranking<EventSubject>,
-    callers: BoundedMap<CallerCount>,
+    writers: Ranking<(String, GroupKind, String), 2_000>,
+    objects: Ranking<(String, ObjectRef), 7_000>,
+    events: Ranking<EventSubject, 500>,
+    callers: BoundedMap<CallerCount, 2_000>,
     duration_of_all: u64,
 }
 
@@ -82,11 +82,11 @@ impl LoadMeter {
             is_sampled: false,
             since: started,
             half_started: started,
-            resources: Ranking::new(4_000),
-            writers: Ranking::new(2_000),
-            objects: Ranking::new(7_000),
-            events: Ranking::new(500),
-            callers: BoundedMap::new(2_000),
+            resources: Ranking::new(),
+            writers: Ranking::new(),
+            objects: Ranking::new(),
+            events: Ranking::new(),
+            callers: BoundedMap::default(),
             duration_of_all: 0,
         }
     }
@@ -234,14 +234,15 @@ impl LoadMeter {
 
     /// The resources with most writes, and then the objects.
     pub fn busiest(&self, now: Time) -> Vec<Busy> {
-        let rankings = [&self.resources, &self.objects].into_iter();
-        let rows = rankings.flat_map(|ranking| ranking.first_by(BUSIEST, |amount| amount.writes));
-        rows.map(|row| Busy {
-            resource: row.subject.0.clone(),
-            object: row.subject.1.clone(),
-            writes_per_minute: row.writes_over(now - self.since).per_minute,
-        })
-        .collect()
+        let mut rows = self.resources.first_by(BUSIEST, |amount| amount.writes);
+        rows.extend(self.objects.first_by(BUSIEST, |amount| amount.writes));
+        rows.into_iter()
+            .map(|row| Busy {
+                resource: row.subject.0.clone(),
+                object: row.subject.1.clone(),
+                writes_per_minute: row.writes_over(now - self.since).per_minute,
+            })
+            .collect()
     }
 
     fn least_sightings(&self) -> u64 {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::summary::Writes;
-use crate::util::{BoundedMap, Span, Votes};
+use crate::util::{BoundedMap, Span, Votes, hundredths, per_minute};
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -49,19 +49,11 @@ impl<T> Row<T> {
     }
 }
 
-pub fn hundredths(number: f64) -> f64 {
-    (number * 100.0).round() / 100.0
-}
+pub struct Ranking<T, const CAPACITY: usize>(BoundedMap<Row<T>, CAPACITY>);
 
-pub fn per_minute(count: f64, period: Span) -> f64 {
-    hundredths(count * 60.0 / period.max(Span::secs(1)).as_secs_f64())
-}
-
-pub struct Ranking<T>(BoundedMap<Row<T>>);
-
-impl<T> Ranking<T> {
-    pub fn new(capacity: usize) -> Self {
-        Ranking(BoundedMap::new(capacity))
+impl<T, const CAPACITY: usize> Ranking<T, CAPACITY> {
+    pub fn new() -> Self {
+        Ranking(BoundedMap::default())
     }
 
     /// `user` is empty if it is not known.

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::ranking::per_minute;
 use super::summary::Load;
 use crate::k8s::{ApiError, ResourceMetrics, ServerMetrics};
 use crate::model::{Pattern, Workload};
-use crate::util::{Span, Time};
+use crate::util::{Span, Time, per_minute};
 
 /// `/metrics` is megabytes, so it is read rarely: soon for a first answer, and then less often.
 const FIRST_INTERVAL: Span = Span::secs(5);

@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::classify::{Changes, Explanation, FieldPath, Label};
+use super::classify::{Changes, FieldPath, Label};
+use super::ignored::Candidate;
 use super::ledger::{Field, Finding, Ledger, Source};
 use super::observation::{Attempts, Effect, Observation, Outcome};
 use super::streaks::{
-    Certainty, CreateStreaks, Detection, Found, IdleWrite, KindStreaks, OpaqueStreaks,
-    RepeatStreaks, Sighting, Streak, UpdateStreaks,
+    Certainty, CreateStreaks, Detection, Found, IdleWrite, KindStreaks, OpaqueStreaks, PodChurn,
+    PodChurnStreaks, RepeatStreaks, Sighting, UpdateStreaks,
 };
-use super::streaks::{PodChurn, PodChurnStreaks};
 use super::writer::{Writer, WriterId, WriterKind};
-use crate::config::{Config, LoopFacts};
-use crate::json::Path;
-use crate::model::ObjectId;
+use crate::config::Config;
 use crate::model::{
-    Evidence, FIELD_MANAGER, Object, Pattern, RELEASE_MANAGER, RESPELL_MANAGER, managed_fields,
+    Evidence, FIELD_MANAGER, Object, ObjectId, Pattern, RELEASE_MANAGER, RESPELL_MANAGER,
+    managed_fields,
 };
 use crate::util::{BoundedMap, Span, Time, digest};
 
@@ -40,7 +39,8 @@ pub struct Detector {
 }
 
 /// The writers that have been seen lately, in case one turns out to be looping.
-struct WriterNames(BoundedMap<(Writer, Time)>);
+#[derive(Default)]
+struct WriterNames(BoundedMap<(Writer, Time), MAX_WRITERS>);
 
 impl WriterNames {
     fn remember(&mut self, id: WriterId, user: &str, manager: &str, now: Time) -> WriterId {
@@ -78,27 +78,21 @@ impl Detector {
             kinds: KindStreaks::default(),
             creates: CreateStreaks::default(),
             pods: PodChurnStreaks::default(),
-            repeats: RepeatStreaks::new(match source {
-                Source::AuditLog => Span::ZERO,
-                _ => COUNTS_DELAY,
-            }),
+            repeats: RepeatStreaks::default(),
             opaque: OpaqueStreaks::default(),
-            writers: WriterNames(BoundedMap::new(MAX_WRITERS)),
+            writers: WriterNames::default(),
         }
     }
 
     pub fn observe(&mut self, observation: &Observation, config: &Config) {
-        let Observation {
-            user,
-            manager,
-            time,
-            ..
-        } = *observation;
+        let Observation { user, manager, .. } = *observation;
+        let now = observation.time;
         let sighting = Sighting {
             observation,
             object: observation.object.key(),
-            writer: (self.writers).remember(writer_of(observation, config), user, manager, time),
+            writer: (self.writers).remember(writer_of(observation, config), user, manager, now),
             config,
+            now,
         };
         if let Some(churn) = self.pods.add(sighting) {
             self.report_churn(sighting, churn);
@@ -114,7 +108,12 @@ impl Detector {
             Effect::Delete => self.creates.add_delete(sighting),
             Effect::Evict => {}
             Effect::Update { old, changes } => self.update(sighting, old, changes),
-            Effect::Unsampled { versions } => self.unsampled(sighting, versions),
+            Effect::Unsampled { versions } => {
+                if let Some(detection) = self.kinds.add_unsampled(sighting) {
+                    self.report(sighting, detection);
+                }
+                self.ledger.count_unsampled(observation, versions, config);
+            }
             Effect::Opaque { is_status } => self.opaque(sighting, is_status),
             Effect::Attempts(attempts) => self.attempts(sighting, &attempts),
         }
@@ -157,9 +156,7 @@ impl Detector {
         let sighting = Sighting {
             observation: &observation,
             object: churn.workload.key(),
-            writer: self
-                .writers
-                .remember(writer, user, manager, observation.time),
+            writer: self.writers.remember(writer, user, manager, create.now),
             ..create
         };
         let detection = Detection {
@@ -168,7 +165,7 @@ impl Detector {
             is_suspect: churn.may_be_a_drain,
             ..Detection::by(writer, Pattern::PodChurn, churn.streak)
         };
-        self.report(sighting, detection, Vec::new());
+        self.report(sighting, detection);
         self.ledger
             .count(sighting.object, Pattern::PodChurn, &observation);
     }
@@ -182,37 +179,35 @@ impl Detector {
             .as_ref()
             .map_or(create.object, |flood| flood.key);
         let pattern = detection.pattern;
-        self.report(create, detection, Vec::new());
+        self.report(create, detection);
         self.ledger.count(key, pattern, create.observation);
     }
 
     fn update<'a>(&mut self, update: Sighting<'a>, old: &'a Object<'a>, changes: &'a Changes<'a>) {
-        let Sighting {
-            observation,
-            config,
-            ..
-        } = update;
         self.repeats.note_success(update);
         self.creates.note_collision(update, changes);
-        let may_cause_restarts = self.ledger.may_cause_restarts(observation.object);
-        let writers = &mut self.writers;
+        let may_cause_restarts = self.ledger.may_cause_restarts(update.observation.object);
+        let id_of_manager = &mut |manager: &str| {
+            let id = WriterId::new("", manager, update.config);
+            self.writers.remember(id, "", manager, update.now)
+        };
         let found = self
             .updates
-            .add(update, old, changes, may_cause_restarts, &mut |manager| {
-                writers.remember(
-                    WriterId::new("", manager, config),
-                    "",
-                    manager,
-                    observation.time,
-                )
-            });
+            .add(update, old, changes, may_cause_restarts, id_of_manager);
         for found in found {
-            if !follows_an_ignored_field(update, changes, &found.detection) {
+            let Detection {
+                pattern,
+                is_suspect,
+                ..
+            } = found.detection;
+            // A timestamp is no suspect for moving beside a field that is known to be busy.
+            if !(is_suspect && pattern == Pattern::HotWriter && has_ignored_field(update, changes))
+            {
                 self.report_fields(update, found);
             }
         }
         self.add_to_kind(update, old, changes);
-        self.ledger.count_update(observation, Some(changes));
+        self.ledger.count_update(update.observation, Some(changes));
     }
 
     fn add_to_kind(&mut self, update: Sighting, old: &Object, changes: &Changes) {
@@ -225,22 +220,16 @@ impl Detector {
         } else {
             return self.kinds.note_progress(update);
         };
-        let paths = changes.fields.iter().map(|field| &field.path);
-        if paths
-            .clone()
-            .any(|path| is_ignored(update, Pattern::HotWriter, None, Some(path), &[]))
-        {
+        if has_ignored_field(update, changes) {
             return;
         }
-        let fields: Vec<Field> = paths
-            .map(|path| Field::new(FieldPath::of(path), Label::Noise))
+        let fields: Vec<Field> = (changes.fields.iter())
+            .map(|field| Field::new(FieldPath::of(&field.path), Label::Noise))
             .collect();
-        let now = update.observation.time;
-        let own_entries = old.managed_fields.items();
-        let last_write = own_entries
-            .filter(|entry| entry.get("manager").text() == update.observation.manager)
-            .filter_map(managed_fields::time_of)
-            .max();
+        let last_write = match changes.stood {
+            Some(stood) => Some(update.now.before(stood)),
+            None => managed_fields::last_write_by(old, update.observation.manager),
+        };
         let write = IdleWrite {
             pattern: Pattern::HotWriter,
             evidence: match changes.fields.first() {
@@ -249,44 +238,31 @@ impl Detector {
             },
             fields: &fields,
             writes: 1,
-            since: (changes.stood.map(|stood| now.before(stood)).or(last_write)).unwrap_or(now),
+            since: last_write.unwrap_or(update.now),
             certainty,
         };
         self.add_idle_write(update, &write);
     }
 
     fn add_idle_write(&mut self, sighting: Sighting, write: &IdleWrite) {
-        let explanation = Explanation::of_write(
-            sighting.observation.object,
-            sighting.writer,
-            sighting.config,
-        );
-        if explanation.is_none()
-            && let Some((detection, fields)) = self.kinds.add(sighting, write)
+        if sighting.explanation().is_none()
+            && let Some(detection) = self.kinds.add(sighting, write)
         {
-            self.report(sighting, detection, fields);
+            self.report(sighting, detection);
         }
-    }
-
-    fn unsampled(&mut self, update: Sighting, versions: Streak) {
-        if let Some((detection, fields)) = self.kinds.add_unsampled(update) {
-            self.report(update, detection, fields);
-        }
-        self.ledger
-            .count_unsampled(update.observation, versions, update.config);
     }
 
     fn opaque(&mut self, update: Sighting, is_status: bool) {
         self.repeats.note_success(update);
         if let Some(detection) = self.opaque.add(update, is_status) {
-            self.report(update, detection, Vec::new());
+            self.report(update, detection);
         }
         let write = IdleWrite {
             pattern: Pattern::HotWriter,
             evidence: None,
             fields: &[],
             writes: 1,
-            since: update.observation.time,
+            since: update.now,
             certainty: Certainty::MayBeWork,
         };
         self.add_idle_write(update, &write);
@@ -300,16 +276,18 @@ impl Detector {
         // The writes that got through may have been reported already.
         let is_known =
             attempts.outcome.is_stopped() && self.ledger.has_loop_over_fields(sighting.object);
-        if !is_known && let Some(detection) = self.repeats.add(sighting, attempts) {
-            self.report(sighting, detection, attempts.fields.to_vec());
+        let is_log = self.source == Source::AuditLog;
+        let delay = if is_log { Span::ZERO } else { COUNTS_DELAY };
+        if !is_known && let Some(detection) = self.repeats.add(sighting, attempts, delay) {
+            self.report(sighting, detection);
         }
         // An audit log does not show what a stopped write would have changed.
         if !is_known
             && attempts.outcome.is_stopped()
-            && self.source == Source::AuditLog
+            && is_log
             && let Some(detection) = self.opaque.add(sighting, false)
         {
-            self.report(sighting, detection, Vec::new());
+            self.report(sighting, detection);
         }
         let pattern = match attempts.outcome {
             Outcome::NoOp => Pattern::NoOp,
@@ -336,33 +314,24 @@ impl Detector {
             .count(sighting.object, pattern, sighting.observation);
     }
 
-    fn report_fields(
-        &mut self,
-        update: Sighting,
-        Found {
-            detection,
-            mut fields,
-        }: Found,
-    ) {
-        let names = self.names_in(&detection);
-        let has_fields = !fields.is_empty();
-        fields.retain(|(path, _)| {
-            let path = Path::owned(*path);
-            !is_ignored(
-                update,
-                detection.pattern,
-                detection.evidence,
-                Some(&path),
-                &names,
-            )
-        });
-        if has_fields && fields.is_empty() {
-            return;
+    /// Leaves out the fields that are ignored.
+    fn report_fields(&mut self, update: Sighting, found: Found) {
+        let mut detection = found.detection;
+        let candidate = Candidate {
+            evidence: detection.evidence,
+            writers: &self.names_in(&detection),
+            ..Candidate::new(update.observation.object, detection.pattern)
+        };
+        for (path, label) in &found.fields {
+            if !candidate.is_ignored(Some(path), update.config) {
+                detection
+                    .fields
+                    .push(Field::new(FieldPath::of(path), *label));
+            }
         }
-        let fields = fields
-            .into_iter()
-            .map(|(path, label)| Field::new(FieldPath::of(path), label));
-        self.report(update, detection, fields.collect());
+        if found.fields.is_empty() || !detection.fields.is_empty() {
+            self.report(update, detection);
+        }
     }
 
     fn names_in(&self, detection: &Detection) -> Vec<Writer> {
@@ -370,7 +339,7 @@ impl Detector {
         writers.map(|id| self.writers.name_of(id)).collect()
     }
 
-    fn report(&mut self, sighting: Sighting, detection: Detection, fields: Vec<Field>) {
+    fn report(&mut self, sighting: Sighting, detection: Detection) {
         let mut writers = self.names_in(&detection);
         if detection.pattern != Pattern::PodChurn
             && detection.writers.all().all(WriterId::is_control_plane)
@@ -381,22 +350,17 @@ impl Detector {
             // It creates only what something else makes it create.
             writers = vec![Writer::default()];
         }
-        let (name, key) = match &detection.flood {
-            Some(flood) => (flood.name.as_str(), flood.key),
-            None => (sighting.observation.object.name, sighting.object),
-        };
         let mut object = sighting.observation.object;
-        object.name = name;
-        let observation = Observation {
-            object,
-            effect: Effect::Create,
-            ..*sighting.observation
+        let mut key = sighting.object;
+        if let Some(flood) = &detection.flood {
+            (object.name, key) = (&flood.name, flood.key);
+        }
+        let candidate = Candidate {
+            evidence: detection.evidence,
+            writers: &writers,
+            ..Candidate::new(object, detection.pattern)
         };
-        let named = Sighting {
-            observation: &observation,
-            ..sighting
-        };
-        if is_ignored(named, detection.pattern, detection.evidence, None, &writers) {
+        if candidate.is_ignored(None, sighting.config) {
             return;
         }
         let (source, uncounted) = match &sighting.observation.effect {
@@ -407,9 +371,10 @@ impl Detector {
         };
         let finding = Finding {
             detection: &detection,
-            observation: &observation,
+            object,
+            content: sighting.observation.content,
+            now: sighting.now,
             key,
-            fields,
             writers,
             source,
             earlier_writes: detection.streak.count.saturating_sub(uncounted),
@@ -436,41 +401,8 @@ fn writer_of(observation: &Observation, config: &Config) -> WriterId {
     writer
 }
 
-/// Whether a timestamp is suspected for moving beside a field that is known to be busy.
-fn follows_an_ignored_field(update: Sighting, changes: &Changes, detection: &Detection) -> bool {
-    let mut paths = changes.fields.iter().map(|field| &field.path);
-    detection.is_suspect
-        && detection.pattern == Pattern::HotWriter
-        && paths.any(|path| is_ignored(update, Pattern::HotWriter, None, Some(path), &[]))
-}
-
-fn is_ignored(
-    sighting: Sighting,
-    pattern: Pattern,
-    evidence: Option<Evidence>,
-    field: Option<&Path>,
-    writers: &[Writer],
-) -> bool {
-    let object = sighting.observation.object;
-    let config = &sighting.config.loops;
-    let rules = config.ignore.iter().chain(&config.handshakes);
-    let mut rules = rules
-        .filter(|rule| rule.may_match_kind(object.group, object.kind))
-        .peekable();
-    if rules.peek().is_none() {
-        return false;
-    }
-    // `loops.ignore` may spell out a key that a report shows as a digest.
-    let verbatim = field.map(|path| format!("{path:#}"));
-    let facts = LoopFacts {
-        group: object.group,
-        kind: object.kind,
-        namespace: object.namespace,
-        name: object.name,
-        fields: Vec::from_iter(verbatim),
-        writers: writers.iter().map(Writer::to_string).collect(),
-        pattern,
-        evidence,
-    };
-    rules.any(|rule| rule.matches(&facts))
+fn has_ignored_field(update: Sighting, changes: &Changes) -> bool {
+    let candidate = Candidate::new(update.observation.object, Pattern::HotWriter);
+    let mut fields = changes.fields.iter();
+    fields.any(|field| candidate.is_ignored(Some(&field.path), update.config))
 }

@@ -25,6 +25,7 @@ mod coverage;
 mod detector;
 #[cfg(test)]
 mod healthy_tests;
+mod ignored;
 mod ledger;
 #[cfg(test)]
 mod loop_tests;
@@ -54,5 +55,5 @@ pub use ledger::{
 };
 pub use observation::{Effect, Observation, Outcome};
 pub use reviews::{Count, CountReader, Probe, Probes, ReviewCounter, Reviewed};
-pub use thresholds::STORM_PER_SECOND;
+pub use thresholds::{GAPS_OF_SILENCE, SHORTEST_SILENCE, is_storm};
 pub use writer::{Writer, WriterId, WriterKind};

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::classify::Changes;
 use super::ledger::Field;
 use super::streaks::Streak;
+use super::writer::Writer;
 use crate::model::{Object, ObjectId};
 use crate::util::Time;
 
@@ -18,6 +19,12 @@ pub struct Observation<'a> {
     pub manager: &'a str,
     pub pod: &'a str,
     pub effect: Effect<'a>,
+}
+
+impl Observation<'_> {
+    pub fn writer(&self) -> Writer {
+        Writer::new(self.user, self.manager)
+    }
 }
 
 pub enum Effect<'a> {

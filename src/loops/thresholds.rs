@@ -1,10 +1,17 @@
-//! Every number that decides whether some writes are a loop. docs/loops.md has the same tables.
+//! The numbers that decide whether some writes are a loop. docs/loops.md gives the rules in words.
 
 use crate::config::LoopSettings;
 use crate::util::Span;
 
 /// A little under two, so that a writer with a period of 500 ms is not missed for its jitter.
 pub const STORM_PER_SECOND: f64 = 1.8;
+/// How many writes ahead of that pace count, which lets a storm come in bursts.
+pub const LONGEST_LEAD: f64 = 5.0;
+
+/// Whether writes that come so far apart are a storm.
+pub fn is_storm(mean_gap: Span) -> bool {
+    mean_gap.as_secs_f64() * STORM_PER_SECOND <= 1.0
+}
 
 /// What a run of writes on one object may turn out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +80,20 @@ impl Threshold {
     }
 }
 
+/// The changes of one field.
+pub mod on_a_field {
+    use crate::util::Span;
+
+    /// Undos that come closer together than this are one burst, and count once.
+    pub const BETWEEN_UNDOS: Span = Span::secs(1);
+    /// A change is an undo if it brings back one of the last so many values.
+    pub const VALUES_OF_A_FIELD: usize = 4;
+    /// A dozen owners may each put themselves into one list.
+    pub const VALUES_OF_A_LIST: usize = 16;
+    /// One side of a fight may write a new value each time. After so many in a row it is no fight.
+    pub const NEW_VALUES_IN_A_ROW: u8 = 2;
+}
+
 /// Writes that achieve nothing, added up over the objects of a kind.
 pub mod over_a_kind {
     use crate::util::Span;
@@ -83,7 +104,16 @@ pub mod over_a_kind {
     pub const OBJECT_GAP: Span = Span::secs(5);
     /// So many a second are a loop, however long each object waits.
     pub const PER_SECOND_AT_ANY_GAP: f64 = 50.0;
+    /// [`OBJECT_GAP`], with room for jitter.
+    pub const LONGEST_GAP: Span = Span::millis(7_500);
+    /// An object has dropped out once it has been silent for so many of its gaps.
+    pub const GAPS_TO_DROP_OUT: f64 = 2.5;
+    /// An object that is written so many times as often as before has a new pace.
+    pub const SPEED_UP: f64 = 4.0;
 }
+
+/// An unsampled object may be this much slower than a loop's own, and still be taken for one of them.
+pub const SLOWER_MEMBER: f64 = 3.0;
 
 /// So many objects under one owner are a flood, at any pace.
 pub const PILE: u32 = 100;

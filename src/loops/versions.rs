@@ -15,10 +15,11 @@ const UNKNOWN_GAP: Span = Span::secs(60);
 pub struct Version {
     pub document: Document<'static>,
     /// Whatever the owner groups its objects by.
-    group: u64,
+    pub group: u64,
     written: Time,
     gap: Span,
-    is_wanted: bool,
+    /// The object is in a loop, or suspected of one.
+    pub is_wanted: bool,
 }
 
 impl Version {
@@ -32,15 +33,6 @@ pub struct LastVersions {
     bytes: usize,
     max_bytes: usize,
     pub dropped_for_room: usize,
-}
-
-/// A version that is to be kept.
-pub struct NewVersion {
-    pub key: u64,
-    pub group: u64,
-    pub document: Document<'static>,
-    /// The object is in a loop, or suspected of one.
-    pub is_wanted: bool,
 }
 
 impl LastVersions {
@@ -63,21 +55,22 @@ impl LastVersions {
         Some(version)
     }
 
-    pub fn put(&mut self, mut new: NewVersion, now: Time) {
-        new.document.shrink_to_fit();
-        let former = self.take(new.key);
+    pub fn put(&mut self, key: u64, mut document: Document<'static>, now: Time) -> &mut Version {
+        document.shrink_to_fit();
         let version = Version {
-            document: new.document,
-            group: new.group,
+            document,
+            group: 0,
             written: now,
-            gap: former.map_or(UNKNOWN_GAP, |former| now - former.written),
-            is_wanted: new.is_wanted,
+            gap: self
+                .take(key)
+                .map_or(UNKNOWN_GAP, |former| now - former.written),
+            is_wanted: false,
         };
         if self.bytes + version.bytes() > self.max_bytes {
             self.drop_half(now);
         }
         self.bytes += version.bytes();
-        self.by_key.insert(new.key, version);
+        self.by_key.entry(key).or_insert(version)
     }
 
     pub fn forget_group(&mut self, group: u64) {
@@ -126,13 +119,11 @@ mod tests {
         for write in 0..4_000 {
             let key = digest(write % 1_000);
             found += usize::from(write >= 3_000 && versions.get(key).is_some());
-            let version = NewVersion {
+            versions.put(
                 key,
-                group: 0,
-                document: Document::parse("{}").unwrap(),
-                is_wanted: false,
-            };
-            versions.put(version, START + Span::millis(10 * write));
+                Document::parse("{}").unwrap(),
+                START + Span::millis(10 * write),
+            );
             assert!(versions.by_key.len() <= 100);
         }
         assert!(found >= 25, "{found}");

@@ -53,6 +53,12 @@ pub fn time_of(entry: Node) -> Option<Time> {
     serde_json::from_str(entry.get("time").raw()).ok()
 }
 
+pub fn last_write_by(object: &Object, manager: &str) -> Option<Time> {
+    let entries = object.managed_fields.items();
+    let own = entries.filter(|entry| entry.get("manager").text() == manager);
+    own.filter_map(time_of).max()
+}
+
 /// Times have whole seconds, so there may be several. An entry for `scale` has no time, so it may be one.
 pub fn newest_entries<'a>(object: &Object<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
     let entries = object.managed_fields;

@@ -36,7 +36,8 @@ pub use mode::{Mode, Phase};
 pub use names::{
     BLOCK, BLOCK_MANAGER, BREAKERS, DEFAULT_NAMESPACE, FIELD_MANAGER, FORMAT, HOME_ANNOTATION,
     INSTALL, KEEP, MARKER, MODE_LABEL, RELEASE_MANAGER, REPLACES, RESPELL_MANAGER, REVISION_KEY,
-    ROLE_LABEL, ROLLOUT_STATE, SECRET, TIMEOUT_SECONDS, helm_revisions_prefix, is_state_key,
+    ROLE_LABEL, ROLLOUT_STATE, SECRET, TIMEOUT_SECONDS, ends_in_state_key, helm_revisions_prefix,
+    is_state_key,
 };
 pub use object::{Object, is_bookkeeping};
 pub use ownership::{after_edits, after_release};

@@ -1,5 +1,7 @@
 //! The names that churnguard leaves in a cluster. Users and older releases rely on each of them.
 
+use crate::json::Step;
+
 /// On a namespace: `enforce`, `dry-run` or `off`. On any object, `off` keeps breakers away.
 pub const MODE_LABEL: &str = "churnguard.dev/mode";
 /// Stands beside a guarded key, and is dropped by a write that overwrites the whole map.
@@ -37,6 +39,10 @@ pub const BLOCK_MANAGER: &str = "churnguard-block";
 /// Whether churnguard itself keeps this key on users' objects.
 pub fn is_state_key(key: &str) -> bool {
     key == MARKER || key == ROLLOUT_STATE
+}
+
+pub fn ends_in_state_key(path: &[Step]) -> bool {
+    path.last().and_then(Step::key).is_some_and(is_state_key)
 }
 
 /// What the registration asks for, and so what holds when a caller names no timeout.

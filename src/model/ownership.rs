@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::managed_fields::{self, fields_key, is_leaf};
-use super::names::is_state_key;
+use super::names::{ends_in_state_key, is_state_key};
 use super::object::Object;
-use crate::json::{Change, Document, Edit, Node, Step, differing_children, quote, same};
+use crate::json::{Document, Edit, Node, Step, differing_children, quote, same};
 
 /// No guard edits deeper than this, and it bounds the recursion.
 const MAX_DEPTH: usize = 64;
@@ -32,14 +32,8 @@ pub fn after_edits(stored: &Object, sent: &Object, kept: &Object) -> Vec<Edit> {
         );
     }
     // The writer changed only what it owned already, so at most a time has moved.
-    let is_ours = |change: &Change| {
-        change
-            .path
-            .last()
-            .and_then(Step::key)
-            .is_some_and(is_state_key)
-    };
-    if kept.changes_from(stored).changes.iter().all(is_ours) {
+    let changes = kept.changes_from(stored).changes;
+    if changes.iter().all(|change| ends_in_state_key(&change.path)) {
         back_to_stored(stored, sent)
     } else {
         Vec::new()
@@ -305,7 +299,7 @@ fn repair(stored: &Object, sent: &Object, pairs: Pairs, touched: &Touched) -> Ve
 
 /// The list is about half of the object, and often only one time in it has moved.
 fn back_to_stored(stored: &Object, sent: &Object) -> Vec<Edit> {
-    let [before, after] = [stored, sent].map(|object| object.managed_fields);
+    let (before, after) = (stored.managed_fields, sent.managed_fields);
     if before.items().count() != after.items().count() {
         return vec![Edit::copy(managed_fields::path(), before)];
     }

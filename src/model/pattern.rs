@@ -27,6 +27,14 @@ impl Pattern {
         Pattern::PodChurn,
     ];
 
+    /// Those in which the updates of an object change its fields.
+    pub const OVER_FIELDS: [Pattern; 2] = [Pattern::Fight, Pattern::HotWriter];
+
+    /// Whether its writes leave no version, so that no watch sees them.
+    pub fn stores_nothing(self) -> bool {
+        matches!(self, Pattern::NoOp | Pattern::Conflict)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Pattern::Fight => "fight",

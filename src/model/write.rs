@@ -177,6 +177,19 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// The field manager that a watch would name for these changes, unless the client named one.
+    pub fn manager_as_watched(&self, changes: &[Change]) -> Cow<'a, str> {
+        if let Some(named) = &self.field_manager {
+            return named.clone();
+        }
+        let entry = match self.operation {
+            Operation::Create => self.new.managed_fields.items().next(),
+            _ if changes.is_empty() && self.is_stale() => None,
+            _ => managed_fields::writers_entry(&self.old, &self.new, changes),
+        };
+        entry.unwrap_or_default().get("manager").text()
+    }
+
     /// The manager that the client named, or else the one whose entry the write has renewed.
     pub fn evident_manager(&self) -> Option<Cow<'a, str>> {
         let named = self.field_manager.clone();

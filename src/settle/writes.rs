@@ -40,7 +40,7 @@ pub struct Writes {
     pub last: Time,
     /// From then on, only the changes that are failures are kept.
     is_at_rest: bool,
-    objects: BoundedMap<WrittenObject>,
+    objects: BoundedMap<WrittenObject, MAX_OBJECTS>,
     /// By kind and writer.
     totals: BTreeMap<(String, String), u64>,
     /// A controller has written something.
@@ -134,7 +134,7 @@ impl Writes {
         Writes {
             last: now,
             is_at_rest: false,
-            objects: BoundedMap::new(MAX_OBJECTS),
+            objects: BoundedMap::default(),
             totals: BTreeMap::new(),
             has_answer: false,
             is_command_running: false,
@@ -174,11 +174,9 @@ impl Writes {
             self.count(write, config);
         }
 
-        let written = self.objects.entry(
-            write.object.key(),
-            |known| known.last,
-            WrittenObject::default,
-        );
+        let written = self
+            .objects
+            .entry_or_default(write.object.key(), |known| known.last);
         written.object = write.object.to_ref();
         written.is_by_a_controller |= is_by_a_controller;
         written.changes = values;

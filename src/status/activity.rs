@@ -27,9 +27,10 @@ pub struct Taken<'a> {
     pub causes_drift: bool,
 }
 
+#[derive(Default)]
 pub struct Activity {
-    recent: BoundedMap<RecentAction>,
-    would_have: BoundedMap<WouldHave>,
+    recent: BoundedMap<RecentAction, MAX_ENTRIES>,
+    would_have: BoundedMap<WouldHave, MAX_ENTRIES>,
     pub orphans: HashMap<GroupKind, Vec<OrphanSince>>,
     /// The registration has been looked for, and is not there.
     pub is_unregistered: bool,
@@ -37,19 +38,6 @@ pub struct Activity {
     pub breaker_warning: Option<String>,
     /// Why the latest config was refused.
     pub config_error: Option<String>,
-}
-
-impl Default for Activity {
-    fn default() -> Self {
-        Activity {
-            recent: BoundedMap::new(MAX_ENTRIES),
-            would_have: BoundedMap::new(MAX_ENTRIES),
-            orphans: HashMap::default(),
-            is_unregistered: false,
-            breaker_warning: None,
-            config_error: None,
-        }
-    }
 }
 
 impl Activity {
@@ -94,8 +82,8 @@ impl Activity {
         match self.would_have.get_mut(key) {
             Some(known) => known.add(new),
             None => {
-                let worth = |entry: &WouldHave| (Reverse(entry.impact), entry.last);
-                self.would_have.entry(key, worth, || new);
+                let priority = |entry: &WouldHave| (Reverse(entry.impact), entry.last);
+                self.would_have.entry(key, priority, || new);
             }
         }
     }

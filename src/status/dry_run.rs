@@ -168,14 +168,14 @@ impl WouldHave {
         if self.objects.len() < OBJECTS_PER_ENTRY {
             return self.objects.push(new);
         }
-        let worth =
+        let priority =
             |affected: &AffectedObject, bonus| (affected.causes_drift, affected.last + bonus);
         let least = self
             .objects
             .iter_mut()
-            .min_by_key(|known| worth(known, STALE));
+            .min_by_key(|known| priority(known, STALE));
         if let Some(least) = least
-            && worth(least, STALE) < worth(&new, Span::ZERO)
+            && priority(least, STALE) < priority(&new, Span::ZERO)
         {
             *least = new;
         }

@@ -64,7 +64,7 @@ pub struct QueuedEvent {
 }
 
 struct RateLimits {
-    series: BoundedMap<Series>,
+    series: BoundedMap<Series, MAX_SERIES>,
     by_reason: HashMap<Reason, TokenBucket>,
 }
 
@@ -78,7 +78,7 @@ impl Events {
     pub fn new() -> (Self, mpsc::Receiver<QueuedEvent>) {
         let (queue, queued) = mpsc::channel(QUEUE);
         let limits = RateLimits {
-            series: BoundedMap::new(MAX_SERIES),
+            series: BoundedMap::default(),
             by_reason: HashMap::default(),
         };
         (

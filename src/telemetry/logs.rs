@@ -15,13 +15,8 @@ const QUEUED_LINES: usize = 4_000;
 const LINGER: Duration = Duration::from_millis(5);
 
 /// Keeps the news of thousands of loops from filling the log.
+#[derive(Default)]
 pub struct LineBudget(TokenBucket);
-
-impl Default for LineBudget {
-    fn default() -> Self {
-        LineBudget(TokenBucket::full(Time::EPOCH))
-    }
-}
 
 impl LineBudget {
     const PER_SECOND: f64 = 0.5;

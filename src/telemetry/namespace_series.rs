@@ -52,25 +52,14 @@ struct Labelled {
     action_series: Vec<ActionLabels>,
 }
 
+#[derive(Default)]
 pub struct NamespaceSeries {
     pub actions: Family<ActionLabels, Counter>,
     pub no_op_writes: Family<NoOpLabels, Counter>,
     labelled: HashMap<String, Labelled>,
     action_series: usize,
     /// How often each other namespace has been counted under `_other`.
-    unlabelled: BoundedMap<u32>,
-}
-
-impl Default for NamespaceSeries {
-    fn default() -> Self {
-        NamespaceSeries {
-            actions: Family::default(),
-            no_op_writes: Family::default(),
-            labelled: HashMap::default(),
-            action_series: 0,
-            unlabelled: BoundedMap::new(2_000),
-        }
-    }
+    unlabelled: BoundedMap<u32, 2_000>,
 }
 
 impl NamespaceSeries {

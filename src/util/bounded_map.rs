@@ -5,23 +5,23 @@ use std::cmp::Reverse;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-/// Keys are fingerprints. When it is full, the less valuable half goes at once, so that an insertion
+/// Keys are fingerprints. When it is full, the half of lower priority goes at once, so that an insertion
 /// is cheap on average.
 #[derive(Debug)]
-pub struct BoundedMap<V> {
+pub struct BoundedMap<V, const CAPACITY: usize> {
     /// Dense, so that it takes memory only for what it holds, and can be ranked in place.
     entries: IndexMap<u64, V, RandomState>,
-    capacity: usize,
 }
 
-impl<V> BoundedMap<V> {
-    pub fn new(capacity: usize) -> Self {
+impl<V, const CAPACITY: usize> Default for BoundedMap<V, CAPACITY> {
+    fn default() -> Self {
         BoundedMap {
             entries: IndexMap::default(),
-            capacity,
         }
     }
+}
 
+impl<V, const CAPACITY: usize> BoundedMap<V, CAPACITY> {
     pub fn get(&self, key: u64) -> Option<&V> {
         self.entries.get(&key)
     }
@@ -30,20 +30,36 @@ impl<V> BoundedMap<V> {
         self.entries.get_mut(&key)
     }
 
-    /// The entry for `key`. If room must be made, entries of the lowest `worth` go.
-    pub fn entry<W: Ord>(
+    /// The entry for `key`. If room must be made, those of the lowest `priority` go.
+    pub fn entry<P: Ord>(
         &mut self,
         key: u64,
-        worth: impl Fn(&V) -> W,
+        priority: impl Fn(&V) -> P,
         new: impl FnOnce() -> V,
     ) -> &mut V {
-        if self.entries.len() >= self.capacity && !self.entries.contains_key(&key) {
-            self.entries
-                .sort_by_cached_key(|_, value| Reverse(worth(value)));
-            // Keeping less than half rebuilds the index. Tombstones in it would make it grow.
-            self.entries.truncate(self.capacity.saturating_sub(1) / 2);
-        }
+        self.make_room_for(key, priority);
         self.entries.entry(key).or_insert_with(new)
+    }
+
+    pub fn entry_or_default<P: Ord>(&mut self, key: u64, priority: impl Fn(&V) -> P) -> &mut V
+    where
+        V: Default,
+    {
+        self.entry(key, priority, V::default)
+    }
+
+    pub fn insert<P: Ord>(&mut self, key: u64, priority: impl Fn(&V) -> P, value: V) {
+        self.make_room_for(key, priority);
+        self.entries.insert(key, value);
+    }
+
+    fn make_room_for<P: Ord>(&mut self, key: u64, priority: impl Fn(&V) -> P) {
+        if self.entries.len() >= CAPACITY && !self.entries.contains_key(&key) {
+            self.entries
+                .sort_by_cached_key(|_, value| Reverse(priority(value)));
+            // Keeping less than half rebuilds the index. Tombstones in it would make it grow.
+            self.entries.truncate(CAPACITY.saturating_sub(1) / 2);
+        }
     }
 
     pub fn remove(&mut self, key: u64) -> Option<V> {
@@ -72,11 +88,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stays_within_its_capacity_and_keeps_what_is_worth_most() {
-        let mut table = BoundedMap::new(100);
-        table.entry(0, |worth| *worth, || u64::MAX);
+    fn stays_within_its_capacity_and_keeps_the_highest_priority() {
+        let mut table = BoundedMap::<u64, 100>::default();
+        table.insert(0, |value| *value, u64::MAX);
         for key in 1..10_000 {
-            table.entry(key, |worth| *worth, || key);
+            table.entry(key, |value| *value, || key);
             assert!(table.values().count() <= 100);
         }
         assert!(table.get(0).is_some() && table.get(9_999).is_some() && table.get(1).is_none());

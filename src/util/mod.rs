@@ -3,6 +3,7 @@
 mod bounded_map;
 mod digest;
 mod file_watcher;
+mod rate;
 mod text;
 mod time;
 mod token_bucket;
@@ -11,6 +12,7 @@ mod votes;
 pub use bounded_map::BoundedMap;
 pub use digest::{digest, keyed_digest, share_digest_key, stable_digest};
 pub use file_watcher::FileWatcher;
+pub use rate::{hundredths, per_minute};
 pub use text::{byte_size, count, flag_with_value, list, printable, shell_word, table, thousands};
 pub use time::{Span, Time};
 pub use token_bucket::TokenBucket;

@@ -9,6 +9,12 @@ pub struct TokenBucket {
     filled: Time,
 }
 
+impl Default for TokenBucket {
+    fn default() -> Self {
+        TokenBucket::full(Time::EPOCH)
+    }
+}
+
 impl TokenBucket {
     pub fn full(now: Time) -> Self {
         TokenBucket {

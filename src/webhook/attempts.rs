@@ -16,13 +16,8 @@ struct Admitted {
 }
 
 /// The last admitted update of each object.
-pub struct Attempts(Mutex<BoundedMap<Admitted>>);
-
-impl Default for Attempts {
-    fn default() -> Self {
-        Attempts(Mutex::new(BoundedMap::new(MAX_OBJECTS)))
-    }
-}
+#[derive(Default)]
+pub struct Attempts(Mutex<BoundedMap<Admitted, MAX_OBJECTS>>);
 
 impl Attempts {
     /// Whether another write has been admitted over the same version. Only one of the two is stored.

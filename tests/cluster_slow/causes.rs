@@ -1,63 +1,18 @@
 //! Slow rollouts, Helm revisions, and loops that only follow another, in all three commands.
 
-use std::time::Duration;
-
-use crate::harness::audit::AuditLog;
-use crate::harness::install::Install;
 use crate::harness::storms::{keep_patching, keep_writing};
+use crate::harness::witnesses::Witnesses;
 use crate::harness::*;
 
+/// No loop is ended before all have seen it.
+const DRY_RUN: &str = "{config: {mode: dry-run}, watch: {allResources: true}}";
 const REVISIONS: &str = "sh.helm.release.v1.app.v*";
 
-/// `top`, `watch` and an audit log, all on one cluster.
-struct Witnesses {
-    plane: ControlPlane,
-    guard: Guard,
-    watch: RunningWatch,
-    log: AuditLog,
-}
-
-impl Witnesses {
-    /// In dry-run mode, so that no loop is ended before all have seen it.
-    async fn start(crds: &[Value], objects: &[Value]) -> Self {
-        let mut plane = ControlPlane::start().await;
-        let rules = json!([{"level": "RequestResponse", "namespaces": ["shop"]}]);
-        let log = AuditLog::start(&mut plane, rules).await;
-        plane.add_crds(crds).await;
-        plane.api.create_all(objects.iter().cloned()).await;
-        let values = "{config: {mode: dry-run}, watch: {allResources: true}}";
-        let guard = Install::chart(&plane, values).await.run(&plane).await;
-        until("the leader watches", async || {
-            guard.status().await["watching"]["resources"].as_u64() > Some(50)
-        })
-        .await;
-        let watch = RunningWatch::start(&plane, "-o json").await;
-        Witnesses {
-            plane,
-            guard,
-            watch,
-            log,
-        }
-    }
-
-    async fn top(&self) -> Value {
-        self.plane.churnguard_aside("top -o json", "").await.json()
-    }
-
-    /// The leader is asked first, since that costs less. `top` learns of it a moment later.
-    async fn until_top_shows(&self, what: &str, holds: impl Fn(&Value) -> bool) {
-        let is_shown = async || holds(&self.guard.status().await) && holds(&self.top().await);
-        within(Duration::from_secs(90), what, is_shown).await;
-    }
-
-    async fn reports(&mut self) -> [Value; 3] {
-        let top = self.top().await;
-        let plane = &self.plane;
-        let watched = self.watch.result().await.1;
-        let file = plane.scratch.write("copy.log", self.log.read(plane).await);
-        let replayed = plane.churnguard(&format!("replay {file} -o json")).json();
-        [top, watched, replayed]
-    }
+async fn start(crds: &[Value], objects: &[Value]) -> Witnesses {
+    let (plane, log) = Witnesses::logged_plane().await;
+    plane.add_crds(crds).await;
+    plane.api.create_all(objects.iter().cloned()).await;
+    Witnesses::start(plane, log, DRY_RUN).await
 }
 
 fn field_of(report: &Value, name: &str, pattern: &str, key: &str) -> Value {
@@ -76,7 +31,7 @@ fn restart(turn: u64) -> Value {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn slow_rollouts_and_helm_revisions_are_named_and_new_images_are_not() {
     let workloads = [deployment("web"), deployment("shipped")];
-    let mut witnesses = Witnesses::start(&[], &workloads).await;
+    let mut witnesses = start(&[], &workloads).await;
     let [web, shipped] = &workloads;
     let operator = [witnesses.plane.user("operator", "widget-operator")];
     let helm_controller = witnesses.plane.user("agent", "helm-controller");
@@ -137,7 +92,7 @@ async fn restarts_a_child_and_an_application_each_name_the_loop_that_they_follow
     let store = object("argoproj.io/v1alpha1", "Application", "store", json!({}));
     let objects = [token, web, db, child, store];
     let [token, web, db, child, store] = &objects;
-    let mut witnesses = Witnesses::start(&[crd(store, json!({}))], &objects).await;
+    let mut witnesses = start(&[crd(store, json!({}))], &objects).await;
 
     let writer = |manager| [witnesses.plane.user("operator", manager)];
     let _writers = [

@@ -1,7 +1,6 @@
 //! Pods that keep being evicted, with the real Eviction API and the real controllers.
 
-use crate::harness::audit::AuditLog;
-use crate::harness::install::Install;
+use crate::harness::witnesses::Witnesses;
 use crate::harness::*;
 
 const PODS: &str = "/api/v1/namespaces/shop/pods";
@@ -41,12 +40,7 @@ async fn evict_the_pod(updater: &Api, turn: u32) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn evictions_are_named_with_their_evictor_and_their_vpas_by_all_three_commands() {
-    let mut plane = ControlPlane::start().await;
-    let log = AuditLog::start(
-        &mut plane,
-        json!([{"level": "RequestResponse", "namespaces": ["shop"]}]),
-    )
-    .await;
+    let (plane, log) = Witnesses::logged_plane().await;
     let plane = plane.with_controllers().await;
     let on_a_node = json!({"spec": {"template": {"spec": {"nodeName": "node-a"}}}});
     plane
@@ -57,32 +51,23 @@ async fn evictions_are_named_with_their_evictor_and_their_vpas_by_all_three_comm
             vpa("two", "web"),
         ])
         .await;
-    let guard = Install::chart(&plane, "").await.run(&plane).await;
-    until("the leader watches", async || {
-        guard.status().await["watching"]["resources"].as_u64() > Some(50)
-    })
-    .await;
-    let mut watch = RunningWatch::start(&plane, "-o json").await;
+    let mut witnesses = Witnesses::start(plane, log, "").await;
 
-    let updater = plane.user("operator", "vpa-updater");
+    let updater = witnesses.plane.user("operator", "vpa-updater");
     let mut ticks = every(700);
     for turn in 0..10 {
         ticks.tick().await;
         evict_the_pod(&updater, turn).await;
     }
+    let watch = &witnesses.watch;
     watch
         .until_it_says("Found a pod-churn on Deployment shop/web")
         .await;
-    assert_eq!(guard.metric("active_loops", &["pod-churn"]).await, 1.0);
-    let top = plane.churnguard("top -o json").ok().json();
-    let file = plane.scratch.write("copy.log", log.read(&plane).await);
-    let replayed = plane.churnguard(&format!("replay {file} -o json")).json();
+    let active = witnesses.guard.metric("active_loops", &["pod-churn"]).await;
+    assert_eq!(active, 1.0);
 
-    for (report, evictor) in [
-        (watch.result().await.1, "vpa-updater"),
-        (top, "vpa-updater"),
-        (replayed, "operator (vpa-updater)"),
-    ] {
+    let evictors = ["vpa-updater", "vpa-updater", "operator (vpa-updater)"];
+    for (report, evictor) in witnesses.reports().await.into_iter().zip(evictors) {
         let found = find_loop(&report, "web", "pod-churn").unwrap_or_else(|| panic!("{report:#}"));
         assert_eq!(
             [&found["evidence"], &found["writers"][0]],
@@ -96,7 +81,7 @@ async fn evictions_are_named_with_their_evictor_and_their_vpas_by_all_three_comm
         );
     }
     until("the Deployment has an Event", async || {
-        let events = plane.api.events("LoopDetected").await;
+        let events = witnesses.plane.api.events("LoopDetected").await;
         events.iter().any(|event| {
             event["involvedObject"]["name"] == "web" && event["involvedObject"]["uid"].is_string()
         })

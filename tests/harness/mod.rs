@@ -30,6 +30,7 @@ pub mod running_watch;
 pub mod sarif;
 mod servers;
 pub mod storms;
+pub mod witnesses;
 pub mod workers;
 
 use std::time::{Duration, Instant};

@@ -17,13 +17,6 @@ pub struct Notices<'a> {
     pub now: Time,
 }
 
-fn breaker_of(transition: &Transition) -> &Breaker {
-    let (Transition::Opened(breaker)
-    | Transition::WouldOpen(breaker)
-    | Transition::Closed(breaker, _)) = transition;
-    breaker
-}
-
 impl Notices<'_> {
     /// A breaker that only reports has no rule, so its writes are counted from the watch.
     pub fn count_what_would_be_slowed(
@@ -64,7 +57,7 @@ impl Notices<'_> {
 
     pub fn give(&self, transition: &Transition) {
         log(transition);
-        let breaker = breaker_of(transition);
+        let breaker = transition.breaker();
         let report = &breaker.report;
         let action = breaker.likely_action();
         let fields = what_changes(report);
@@ -105,7 +98,7 @@ impl Notices<'_> {
 }
 
 fn log(transition: &Transition) {
-    let breaker = breaker_of(transition);
+    let breaker = transition.breaker();
     let ObjectRef {
         kind,
         namespace,

@@ -89,23 +89,22 @@ impl BreakerPublisher {
 
 /// What the other pods need at once.
 fn outline_of(breakers: &[Breaker]) -> u64 {
-    let outline = |breaker: &Breaker| {
+    let outlines = breakers.iter().map(|breaker| {
         let report = &breaker.report;
-        let facts = (
+        let objects = (
             &report.object,
-            report.pattern,
-            &report.fields,
-            &report.writers,
-            (report.members.len(), report.is_cut(), &report.namespaces),
+            report.members.len(),
+            report.is_cut(),
+            &report.namespaces,
         );
-        digest((
-            facts,
+        let cause = (report.pattern, &report.fields, &report.writers);
+        let rule = (breaker.has_rule, breaker.has_status_subresource);
+        let plan = (
             breaker.state,
-            breaker.has_rule,
-            breaker.has_status_subresource,
             to_json(&breaker.plan),
             breaker.heartbeat_until,
-        ))
-    };
-    breakers.iter().map(outline).fold(0, |all, one| all ^ one)
+        );
+        digest((objects, cause, rule, plan))
+    });
+    outlines.fold(0, |all, one| all ^ one)
 }

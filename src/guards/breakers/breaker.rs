@@ -87,7 +87,7 @@ impl Breaker {
         breaker
     }
 
-    fn keep_only_names(&mut self) {
+    pub(super) fn keep_only_names(&mut self) {
         self.report.cut_to(MAX_NAMED_OBJECTS);
         self.report
             .members
@@ -102,7 +102,7 @@ impl Breaker {
             return report.object.is(&found.object);
         }
         let mut writers = found.writers.iter();
-        report.is_of_kind(&found.object)
+        report.is_of_kind(found.object.id())
             && report.shares_a_field(&found.fields)
             && writers.any(|writer| {
                 report
@@ -145,12 +145,7 @@ impl Breaker {
     }
 
     pub fn covers(&self, namespace: &str, name: &str) -> bool {
-        self.report.may_have_more_in(namespace) || self.names(namespace, name)
-    }
-
-    pub(super) fn names(&self, namespace: &str, name: &str) -> bool {
-        let mut members = self.report.members.iter();
-        members.any(|member| member.is(namespace, name))
+        self.report.may_have_more_in(namespace) || self.report.has_member(namespace, name)
     }
 
     pub fn closes(&self) -> Time {

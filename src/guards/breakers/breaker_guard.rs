@@ -10,11 +10,11 @@ use super::pacer::{Pass, Standing};
 use super::plan::Skipping;
 use super::sightings::Sighting;
 use super::step::Step;
-use super::table::{BreakerTable, Entry, Learned, Seen};
+use super::table::{BreakerTable, Learned, LocalBreaker, Seen};
 use crate::config::{BreakerAction, Config, Glob, LoopFacts};
 use crate::guards::author::Author;
 use crate::guards::guard::{Context, Guard, Outcome, Stage};
-use crate::json::{Change, Edit, Path};
+use crate::json::{Edit, Path};
 use crate::loops::{Changes, Update, Writer, WriterId, WriterKind};
 use crate::model::{Action, Finding, MODE_LABEL, OnLoop, Rule, Write, managed_fields, writer_name};
 use crate::util::{Span, Time, digest, list};
@@ -64,21 +64,26 @@ impl Guard for BreakerGuard {
     }
 
     fn asks_for(&self, write: &Write) -> bool {
-        !self.table.entries_for(write).is_empty()
+        !self.table.covering(write).is_empty()
     }
 
     fn judge(&self, write: &Write, context: &Context) -> Outcome {
-        let mut entries = self.table.entries_for(write).into_iter();
-        entries
-            .find_map(|entry| self.judge_under(&entry, write, context))
+        let mut covering = self.table.covering(write).into_iter();
+        covering
+            .find_map(|local| self.judge_under(&local, write, context))
             .unwrap_or_default()
     }
 }
 
 impl BreakerGuard {
     /// `None` if this breaker passes the write.
-    fn judge_under(&self, entry: &Entry, write: &Write, context: &Context) -> Option<Outcome> {
-        let breaker = &*entry.breaker;
+    fn judge_under(
+        &self,
+        local: &LocalBreaker,
+        write: &Write,
+        context: &Context,
+    ) -> Option<Outcome> {
+        let breaker = &*local.breaker;
         let (object, seen) = self.table.seen_of(breaker, write, context.now);
         let seen = &mut *seen.lock();
         if write.subresource != "scale" && may_be_stored(write) {
@@ -104,8 +109,8 @@ impl BreakerGuard {
             );
             return None;
         }
-        let manager = manager_of(write, &differences);
-        if !breaker.names(&write.namespace, &write.name)
+        let manager = write.manager_as_watched(&differences);
+        if !breaker.report.has_member(&write.namespace, &write.name)
             && !may_be_of_loop(&manager, breaker, context.stage)
         {
             tracing::debug!("the breaker passes the write: it only shares the loop's kind");
@@ -125,7 +130,7 @@ impl BreakerGuard {
             manager: &manager,
             step: &step,
         };
-        let learned = &mut *entry.learned.lock();
+        let learned = &mut *local.learned.lock();
         let action = match context.stage {
             Stage::Mutate => call.skip(seen, learned),
             Stage::Simulate => call
@@ -153,22 +158,23 @@ fn may_be_stored(write: &Write) -> bool {
 /// The leader has only the digest of a key that `loops.ignore` spells out, so it keeps the breaker.
 /// And a breaker may cover an object that is ignored by its name.
 fn is_ignored(changes: &Changes, write: &Write, breaker: &Breaker, config: &Config) -> bool {
-    let ignores = |fields: Vec<String>| {
-        let facts = LoopFacts {
-            namespace: &write.namespace,
-            name: &write.name,
-            fields,
-            ..breaker.report.facts()
-        };
-        config.loops.ignore.iter().any(|rule| rule.matches(&facts))
-    };
-    match changes.fields.as_slice() {
-        _ if config.loops.ignore.is_empty() => false,
-        [] => ignores(Vec::new()),
-        fields => fields
-            .iter()
-            .all(|change| ignores(vec![format!("{:#}", change.path)])),
+    let ignored = &config.loops.ignore;
+    if ignored.is_empty() {
+        return false;
     }
+    let mut facts = LoopFacts {
+        namespace: &write.namespace,
+        name: &write.name,
+        fields: Vec::new(),
+        ..breaker.report.facts()
+    };
+    if changes.fields.is_empty() {
+        return ignored.iter().any(|rule| rule.matches(&facts));
+    }
+    changes.fields.iter().all(|change| {
+        facts.fields = vec![format!("{:#}", change.path)];
+        ignored.iter().any(|rule| rule.matches(&facts))
+    })
 }
 
 fn why_not_judged(
@@ -198,14 +204,6 @@ fn is_stored(part: &str, write: &Write, breaker: &Breaker) -> bool {
         "scale" => part == "spec",
         _ => !(breaker.has_status_subresource && part == "status"),
     }
-}
-
-fn manager_of(write: &Write, changes: &[Change]) -> String {
-    if let Some(named) = &write.field_manager {
-        return named.to_string();
-    }
-    managed_fields::writers_entry(&write.old, &write.new, changes)
-        .map_or_else(String::new, |entry| entry.get("manager").text().into())
 }
 
 /// One call about a write to an object that has a breaker.

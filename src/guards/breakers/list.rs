@@ -31,6 +31,13 @@ pub enum Transition {
     Closed(Breaker, &'static str),
 }
 
+impl Transition {
+    pub fn breaker(&self) -> &Breaker {
+        let (Self::Opened(breaker) | Self::WouldOpen(breaker) | Self::Closed(breaker, _)) = self;
+        breaker
+    }
+}
+
 #[derive(Default)]
 pub struct BreakerList {
     pub breakers: Vec<Breaker>,
@@ -249,23 +256,21 @@ impl BreakerList {
 
     /// The one that has been idle for longest, or else one in the namespace that has most.
     fn gives_way_to(&self, namespace: &str, rules: &Eligibility, now: Time) -> Option<usize> {
+        let all = self.breakers.iter().enumerate();
+        let idle = all.clone().filter(|(_, one)| is_idle(one, rules, now));
+        if let Some((position, _)) = idle.max_by_key(|(_, one)| now - one.last_active) {
+            return Some(position);
+        }
         let mut counts: HashMap<&str, usize> = HashMap::default();
         for breaker in &self.breakers {
             *counts.entry(&breaker.report.object.namespace).or_default() += 1;
         }
-        let count_in = |namespace: &str| counts.get(namespace).copied().unwrap_or(0);
-        let rank = |breaker: &Breaker| {
-            let crowd = count_in(&breaker.report.object.namespace);
-            let quiet_for = now - breaker.last_active;
-            if is_idle(breaker, rules, now) {
-                Some((usize::MAX, quiet_for))
-            } else {
-                (crowd > count_in(namespace) + 1).then_some((crowd, quiet_for))
-            }
-        };
-        let ranked = (self.breakers.iter().enumerate())
-            .filter_map(|(position, breaker)| Some((rank(breaker)?, position)));
-        Some(ranked.max()?.1)
+        let of_newcomer = counts.get(namespace).copied().unwrap_or(0);
+        let ranked = all.filter_map(|(position, one)| {
+            let count = *counts.get(&*one.report.object.namespace)?;
+            (count > of_newcomer + 1).then_some((count, now - one.last_active, position))
+        });
+        ranked.max().map(|(.., position)| position)
     }
 }
 
@@ -292,11 +297,7 @@ fn follow(
 ) -> Option<Transition> {
     if !breaker.report.is_many() {
         breaker.report.members.clone_from(&found.members);
-        breaker
-            .report
-            .members
-            .iter_mut()
-            .for_each(|member| member.writes = 0);
+        breaker.keep_only_names();
     }
     add_writers(&mut breaker.report, found);
     if breaker.state == BreakerState::WouldOpen {
@@ -352,10 +353,7 @@ fn adopt(breaker: &mut Breaker, proposal: Proposal, may_replan: bool, now: Time)
         breaker.cover(found);
     }
     let report = &mut breaker.report;
-    found
-        .fields
-        .iter()
-        .for_each(|field| report.add_field(field.clone()));
+    report.add_fields(&found.fields);
     // The object may have been made anew.
     if report.object.is(&found.object) {
         report.object.uid.clone_from(&found.object.uid);

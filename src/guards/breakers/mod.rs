@@ -24,11 +24,11 @@ mod list;
 mod list_tests;
 mod notes;
 mod pacer;
-mod parties;
 mod plan;
 #[cfg(test)]
 mod property_tests;
 mod proposals;
+mod rivalry;
 mod sightings;
 mod skipper;
 mod step;

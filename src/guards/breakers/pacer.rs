@@ -3,8 +3,8 @@
 //! The loop runs in slow motion. Each state stands for the same multiple of the time for which it
 //! stood before, so it keeps its share: an access that was mostly revoked stays mostly revoked.
 
-use super::parties::{Parties, Relation};
 use super::plan::{Lead, Pacing};
+use super::rivalry::{Relation, Rivalry};
 use super::sightings::{Rhythm, Sighting, Sightings};
 use super::step::{FieldStep, Step};
 use crate::config::Config;
@@ -57,7 +57,7 @@ struct Waited {
 #[derive(Default)]
 pub struct Pacer {
     sightings: Sightings,
-    parties: Parties,
+    rivalry: Rivalry,
     waited: Vec<Waited>,
     /// The values that the object's fields have had, newest first.
     values: Vec<u64>,
@@ -102,7 +102,7 @@ impl Pacer {
         let now = step.time;
         let last_answer = std::mem::replace(&mut self.last_answer, now);
         let mut stood = Span::ZERO;
-        if self.parties.add(step) {
+        if self.rivalry.add(step) {
             stood = now - last_answer;
             self.last_in_sequence = now;
         }
@@ -145,7 +145,7 @@ impl Pacer {
         self.waited.insert(0, waited);
     }
 
-    pub fn has_side_that_never_waits(&self, now: Time) -> bool {
+    fn has_side_that_never_waits(&self, now: Time) -> bool {
         now - self.last_never_slowed < RECENT
     }
 
@@ -183,7 +183,7 @@ impl Pacer {
             Err(Pass::PersonTakesPart)
         } else if standing == Standing::NeverSlowed {
             Err(Pass::NeverSlowed)
-        } else if seen_for < TIME_TO_TELL && self.parties.relation() != Relation::Rivals {
+        } else if seen_for < TIME_TO_TELL && self.rivalry.relation() != Relation::Rivals {
             Err(Pass::UnknownWriter)
         } else {
             Ok(())
@@ -212,7 +212,7 @@ impl Pacer {
 
     /// The leader knows only field managers. A pod knows users too, where it sees the steps in sequence.
     fn is_futile(&self, step: &Step, lead: Lead, plan: &Pacing) -> bool {
-        match self.parties.relation() {
+        match self.rivalry.relation() {
             Relation::Rivals if lead.is_return => true,
             Relation::TakingTurns if !lead.field.is_order && step.noise.is_none() => false,
             _ => plan.is_futile,

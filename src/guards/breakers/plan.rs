@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::parties::{Parties, Relation};
+use super::rivalry::{Relation, Rivalry};
 use super::step::{FieldStep, Step};
-use crate::loops::{Fingerprint, STORM_PER_SECOND};
+use crate::loops::{Fingerprint, is_storm};
 use crate::util::{Span, digest, keyed_digest};
 
 /// A plan is made from the steps of this much time, up to the last one.
@@ -332,9 +332,9 @@ impl Values {
 }
 
 fn are_futile(steps: &[&Step], values: &Values) -> bool {
-    let mut parties = Parties::default();
+    let mut rivalry = Rivalry::default();
     for step in steps {
-        parties.add(step);
+        rivalry.add(step);
     }
     let fields = steps.iter().flat_map(|step| &step.fields);
     let returns: Vec<_> = fields.filter(|field| values.is_return(field)).collect();
@@ -343,7 +343,7 @@ fn are_futile(steps: &[&Step], values: &Values) -> bool {
         let is_reordered = fields.clone().next().is_some() && fields.all(|field| field.is_order);
         is_reordered || step.noise.is_some()
     });
-    match parties.relation() {
+    match rivalry.relation() {
         _ if moves_no_value => true,
         Relation::Rivals => !returns.is_empty(),
         Relation::TakingTurns => false,
@@ -377,10 +377,6 @@ fn mean_gap(steps: &[&Step]) -> Span {
     let whole = time_of(steps);
     let gaps = steps.len().saturating_sub(1).max(1);
     whole.times(1.0 / gaps as f64).max(Span::millis(1))
-}
-
-fn is_storm(gap: Span) -> bool {
-    gap.as_secs_f64() * STORM_PER_SECOND <= 1.0
 }
 
 /// A watch never knows who removes, so a review must not use that.

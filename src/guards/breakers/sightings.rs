@@ -1,14 +1,12 @@
 //! Which writers a pod has seen make the loop's write three times in a row. It touches no others.
 
-use crate::loops::WriterId;
+use crate::loops::{GAPS_OF_SILENCE, SHORTEST_SILENCE, WriterId};
 use crate::util::{Span, Time};
 
 const IN_A_ROW: u8 = 3;
 const MAX_WRITERS: usize = 16;
 /// The calls about one write are over within this time.
 const CALLS_LAST: Span = Span::secs(2);
-/// After a silence of four of its gaps, and of at least this long, a loop has ended.
-const SHORTEST_SILENCE: Span = Span::secs(10);
 
 /// One call about a write of the loop.
 #[derive(Clone, Copy)]
@@ -52,9 +50,9 @@ impl Sightings {
         let pause = time - run.last;
         let is_regular = run.writes > IN_A_ROW;
         let longest = if is_regular {
-            SHORTEST_SILENCE.max(rhythm.gap.max(run.longest_pause).times(4.0))
+            SHORTEST_SILENCE.max(rhythm.gap.max(run.longest_pause).times(GAPS_OF_SILENCE))
         } else {
-            rhythm.longest_gap.max(rhythm.gap.times(4.0))
+            rhythm.longest_gap.max(rhythm.gap.times(GAPS_OF_SILENCE))
         };
         if rhythm.learns_pauses && pause <= rhythm.longest_gap {
             run.longest_pause = run.longest_pause.max(pause);

@@ -30,13 +30,8 @@ struct Steps {
     is_deleted: bool,
 }
 
-pub struct StoredSteps(BoundedMap<Steps>);
-
-impl Default for StoredSteps {
-    fn default() -> Self {
-        StoredSteps(BoundedMap::new(MAX_OBJECTS))
-    }
-}
+#[derive(Default)]
+pub struct StoredSteps(BoundedMap<Steps, MAX_OBJECTS>);
 
 impl StoredSteps {
     pub fn record(&mut self, write: &ObjectWrite, config: &Config) {

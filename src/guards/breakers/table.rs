@@ -36,29 +36,21 @@ pub(super) struct Learned {
     pub found_heartbeat: Time,
 }
 
+/// This pod's copy of a breaker.
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct LocalBreaker {
     pub breaker: Arc<Breaker>,
     pub learned: Arc<Mutex<Learned>>,
 }
 
+#[derive(Default)]
 pub struct BreakerTable {
     /// So that a review takes no lock while nothing loops.
     has_any: AtomicBool,
     /// By API group. With no kind in the key, a Scale is found too, which has a kind of its own.
-    entries: RwLock<HashMap<String, Vec<Entry>>>,
+    by_group: RwLock<HashMap<String, Vec<LocalBreaker>>>,
     /// By kind, namespace and name. With no UID, an object that is made again is covered too.
-    objects: Mutex<BoundedMap<(Arc<Mutex<Seen>>, Time)>>,
-}
-
-impl Default for BreakerTable {
-    fn default() -> Self {
-        BreakerTable {
-            has_any: AtomicBool::new(false),
-            entries: RwLock::default(),
-            objects: Mutex::new(BoundedMap::new(MAX_OBJECTS)),
-        }
-    }
+    objects: Mutex<BoundedMap<(Arc<Mutex<Seen>>, Time), MAX_OBJECTS>>,
 }
 
 /// Stays the same for as long as the breaker stands.
@@ -69,41 +61,41 @@ fn key_of(breaker: &Breaker) -> u64 {
 impl BreakerTable {
     /// What has been learned of a breaker's loop is kept for as long as the breaker is.
     pub fn replace(&self, breakers: &[Breaker]) {
-        let mut entries = self.entries.write();
-        let former = std::mem::take(&mut *entries).into_values().flatten();
-        let mut former: HashMap<u64, Entry> = former
-            .map(|entry| (key_of(&entry.breaker), entry))
+        let mut by_group = self.by_group.write();
+        let former = std::mem::take(&mut *by_group).into_values().flatten();
+        let mut former: HashMap<u64, LocalBreaker> = former
+            .map(|local| (key_of(&local.breaker), local))
             .collect();
         for breaker in breakers {
             let known = former.remove(&key_of(breaker));
-            let entry = Entry {
+            let local = LocalBreaker {
                 breaker: Arc::new(breaker.clone()),
                 learned: known.map_or_else(Arc::default, |known| known.learned),
             };
-            entries
+            by_group
                 .entry(breaker.report.object.group().to_owned())
                 .or_default()
-                .push(entry);
+                .push(local);
         }
         if self.has_any.swap(!breakers.is_empty(), Relaxed) && breakers.is_empty() {
-            *self.objects.lock() = BoundedMap::new(MAX_OBJECTS);
+            *self.objects.lock() = BoundedMap::default();
         }
     }
 
     /// The breakers that cover the write's object.
-    pub(super) fn entries_for(&self, write: &Write) -> Vec<Entry> {
+    pub(super) fn covering(&self, write: &Write) -> Vec<LocalBreaker> {
         if !self.has_any.load(Relaxed) || !write.old.exists() {
             return Vec::new();
         }
-        let entries = self.entries.read();
-        let of_group = entries.get(&*write.resource.get("group").text());
+        let by_group = self.by_group.read();
+        let of_group = by_group.get(&*write.resource.get("group").text());
         let namespace = write.old.namespace.text();
-        let covering = of_group.into_iter().flatten().filter(|entry| {
+        let covering = of_group.into_iter().flatten().filter(|local| {
             let is_of_kind = match &*write.subresource {
-                "scale" => entry.breaker.resource == write.resource.get("resource").text(),
-                _ => entry.breaker.report.object.kind == write.kind,
+                "scale" => local.breaker.resource == write.resource.get("resource").text(),
+                _ => local.breaker.report.object.kind == write.kind,
             };
-            is_of_kind && entry.breaker.covers(&namespace, &write.name)
+            is_of_kind && local.breaker.covers(&namespace, &write.name)
         });
         covering.cloned().collect()
     }
@@ -123,16 +115,16 @@ impl BreakerTable {
             &*write.name,
         ));
         let mut objects = self.objects.lock();
-        let (seen, last) = objects.entry(key, |(_, last)| *last, Default::default);
+        let (seen, last) = objects.entry_or_default(key, |(_, last)| *last);
         *last = now;
         (key, seen.clone())
     }
 
     /// Oldest first, and with those that are not listed.
     pub fn breakers(&self) -> Vec<Breaker> {
-        let entries = self.entries.read();
-        let mut all: Vec<Breaker> = (entries.values().flatten())
-            .map(|entry| Breaker::clone(&entry.breaker))
+        let by_group = self.by_group.read();
+        let mut all: Vec<Breaker> = (by_group.values().flatten())
+            .map(|local| Breaker::clone(&local.breaker))
             .collect();
         all.sort_by_cached_key(|breaker| (breaker.report.since, breaker.report.object.clone()));
         all
@@ -140,29 +132,30 @@ impl BreakerTable {
 
     /// The loop of the breaker that covers the object.
     pub fn report_for(&self, object: &ObjectRef) -> Option<Loop> {
-        let entries = self.entries.read();
-        let covering = entries
+        let by_group = self.by_group.read();
+        let covering = by_group
             .get(object.group())?
             .iter()
-            .map(|entry| &entry.breaker)
+            .map(|local| &local.breaker)
             .filter(|breaker| {
-                breaker.report.is_of_kind(object) && breaker.covers(&object.namespace, &object.name)
+                breaker.report.is_of_kind(object.id())
+                    && breaker.covers(&object.namespace, &object.name)
             });
         let breaker = covering.min_by_key(|breaker| !breaker.report.object.is(object))?;
         Some(breaker.report.clone())
     }
 
     pub fn news(&self, now: Time) -> Vec<BreakerNews> {
-        let entries = self.entries.read();
-        let news = entries.values().flatten().filter_map(|entry| {
-            let learned = entry.learned.lock();
+        let by_group = self.by_group.read();
+        let news = by_group.values().flatten().filter_map(|local| {
+            let learned = local.learned.lock();
             let note = learned
                 .note
                 .clone()
                 .filter(|(_, set)| now - *set < NEWS_LASTS);
             let is_heartbeat = now - learned.found_heartbeat < NEWS_LASTS;
             (is_heartbeat || note.is_some()).then(|| BreakerNews {
-                object: entry.breaker.report.object.clone(),
+                object: local.breaker.report.object.clone(),
                 note: note.map(|(text, _)| text),
                 is_heartbeat,
             })

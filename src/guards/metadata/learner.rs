@@ -61,13 +61,8 @@ pub struct FoughtKeys {
 }
 
 /// It is fed by `/mutate`, which may never reach the same process as `/validate`.
-pub struct Learner(Mutex<BoundedMap<KeyHistory>>);
-
-impl Default for Learner {
-    fn default() -> Self {
-        Learner(Mutex::new(BoundedMap::new(MAX_KEYS)))
-    }
-}
+#[derive(Default)]
+pub struct Learner(Mutex<BoundedMap<KeyHistory, MAX_KEYS>>);
 
 impl Learner {
     /// A retry gets the same answer, and is not counted, since no strip comes between.
@@ -113,10 +108,10 @@ impl Learner {
 
     /// Returns whether the key was put straight back a moment ago.
     fn strip(&self, id: u64, now: Time) -> bool {
-        let worth =
+        let priority =
             |history: &KeyHistory| (history.rounds_within(LEARNED_FOR, now), history.stripped);
         let mut histories = self.0.lock();
-        let history = histories.entry(id, worth, KeyHistory::default);
+        let history = histories.entry_or_default(id, priority);
         history.stripped = Some(now);
         history.was_just_put_back(now)
     }

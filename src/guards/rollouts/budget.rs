@@ -46,21 +46,12 @@ impl BudgetShare {
     }
 }
 
+#[derive(Default)]
 pub struct RestartBudget {
     bucket: TokenBucket,
     /// `None` until this pod has seen the cluster.
     share: Option<BudgetShare>,
-    grants: BoundedMap<Time>,
-}
-
-impl Default for RestartBudget {
-    fn default() -> Self {
-        RestartBudget {
-            bucket: TokenBucket::full(Time::EPOCH),
-            share: None,
-            grants: BoundedMap::new(MAX_GRANTS),
-        }
-    }
+    grants: BoundedMap<Time, MAX_GRANTS>,
 }
 
 impl RestartBudget {

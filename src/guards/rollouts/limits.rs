@@ -3,13 +3,13 @@
 
 use super::backoff::{Backoff, QUIET_SPELL};
 use super::dropping::Drops;
-use super::situation::{RolloutContext, TEMPLATE_CHURN};
+use super::situation::{RolloutContext, Wait};
 use super::state::RolloutState;
 use super::triggers::{TemplateChange, Templates, TriggerChange};
 use crate::config::Rollouts;
 use crate::guards::author::Author;
-use crate::model::{Action, Finding, Write};
-use crate::util::{BoundedMap, Span, Time, TokenBucket, digest, list};
+use crate::model::Write;
+use crate::util::{BoundedMap, Span, Time, TokenBucket, digest};
 
 const MAX_ENTRIES: usize = 14_000;
 /// How many template changes one writer may make in a row.
@@ -97,18 +97,10 @@ impl WriterLimit {
     }
 }
 
+#[derive(Default)]
 pub struct Limits {
-    workloads: BoundedMap<WorkloadLimit>,
-    writers: BoundedMap<WriterLimit>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Limits {
-            workloads: BoundedMap::new(MAX_ENTRIES),
-            writers: BoundedMap::new(MAX_ENTRIES),
-        }
-    }
+    workloads: BoundedMap<WorkloadLimit, MAX_ENTRIES>,
+    writers: BoundedMap<WriterLimit, MAX_ENTRIES>,
 }
 
 fn workload_key(write: &Write) -> u64 {
@@ -116,12 +108,13 @@ fn workload_key(write: &Write) -> u64 {
 }
 
 impl Limits {
+    /// How long the write must wait, if it is past its limit.
     pub fn judge(
         &mut self,
         write: &Write,
         change: &TemplateChange,
         context: &RolloutContext,
-    ) -> Option<Finding> {
+    ) -> Option<Wait> {
         if write.is_dry_run
             || context.is_exempt
             || RolloutState::sent_by_churnguard(write).is_some()
@@ -132,7 +125,7 @@ impl Limits {
             TemplateChange::None => None,
             TemplateChange::Triggers(_) if RolloutState::advanced_by(write).is_some() => None,
             TemplateChange::Triggers(changes) => self.limit_triggers(write, changes, context),
-            _ if context.author.get() == Author::Person => {
+            _ if context.author == Author::Person => {
                 tracing::debug!("a person's changes of a pod template are not limited");
                 None
             }
@@ -160,7 +153,7 @@ impl Limits {
 
     fn writer(&mut self, write: &Write, context: &RolloutContext) -> &mut WriterLimit {
         let RolloutContext { config, now, .. } = *context;
-        let key = digest((workload_key(write), &write.user, context.manager(write)));
+        let key = digest((workload_key(write), &write.user, &context.manager));
         let writer =
             (self.writers).entry(key, |writer| writer.seen, || WriterLimit::new(config, now));
         let quiet_for = now - writer.seen;
@@ -193,11 +186,8 @@ impl Limits {
     }
 
     fn workload(&mut self, write: &Write) -> &mut WorkloadLimit {
-        self.workloads.entry(
-            workload_key(write),
-            WorkloadLimit::last_new_value,
-            WorkloadLimit::default,
-        )
+        self.workloads
+            .entry_or_default(workload_key(write), WorkloadLimit::last_new_value)
     }
 
     fn limit_triggers(
@@ -205,7 +195,7 @@ impl Limits {
         write: &Write,
         changes: &[TriggerChange],
         context: &RolloutContext,
-    ) -> Option<Finding> {
+    ) -> Option<Wait> {
         let RolloutContext { config, now, .. } = *context;
         let start = StartingPoint::of(write, &context.templates);
         let workload = self.workload(write);
@@ -226,10 +216,10 @@ impl Limits {
             return None;
         };
         self.note_refused(write, changes, now);
-        Some(wait.refuse(write, changes, context.rule))
+        Some(wait)
     }
 
-    fn limit_churn(&mut self, write: &Write, context: &RolloutContext) -> Option<Finding> {
+    fn limit_churn(&mut self, write: &Write, context: &RolloutContext) -> Option<Wait> {
         let RolloutContext { config, now, .. } = *context;
         let writer = self.writer(write, context);
         let start = StartingPoint::of(write, &context.templates);
@@ -241,46 +231,6 @@ impl Limits {
             writer.admitted = Some(start);
             return None;
         };
-        churn_finding(write, context, wait)
+        Some(Wait::Interval(wait))
     }
-}
-
-fn churn_finding(write: &Write, context: &RolloutContext, wait: Span) -> Option<Finding> {
-    let templates = context.templates;
-    let changes = templates.diff().changes;
-    let fields = list(
-        changes.iter().map(|change| templates.path_of(&change.path)),
-        2,
-    );
-    let manager = context.manager(write);
-    let who = if manager.is_empty() {
-        write.user.to_string()
-    } else {
-        format!("{} ({manager})", write.user)
-    };
-    let is_reordered = changes.iter().all(|change| change.reordered);
-    let what = if is_reordered {
-        format!("only the order of {fields} changed")
-    } else {
-        format!("it changed {fields}")
-    };
-    let fix = if is_reordered {
-        "have it sort that list"
-    } else {
-        "find why its desired state is unstable"
-    };
-    let problem = format!(
-        "{who} keeps changing the pod template, and each change is a rollout; this time {what}"
-    );
-    let advice = format!(
-        "Retry in {}, and {fix}. Other writers are not limited.",
-        wait.rounded()
-    );
-    Some(Finding::new(
-        TEMPLATE_CHURN,
-        Action::Throttle(wait),
-        templates.path_of(&changes.first()?.path),
-        problem,
-        advice,
-    ))
 }

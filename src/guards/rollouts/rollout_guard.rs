@@ -80,30 +80,34 @@ impl RolloutGuard {
             return Outcome::default();
         }
 
-        let mut rollout = RolloutContext::new(write, context, templates, &self.budget);
+        let mut rollout = RolloutContext::new(write, context, templates, &change, &self.budget);
         rollout.is_exempt |= match change {
             TemplateChange::Triggers(_) => !context.applies(RESTART_TRIGGER),
             _ => !context.applies(TEMPLATE_CHURN),
         };
-        let limits = &mut *self.limits.lock();
-        let is_never_refused =
-            !rollout.refuses && is_held_if_too_soon(write, &change, context, &rollout);
+        let mut limits = self.limits.lock();
+        let is_never_refused = !rollout.refuses && is_held_if_too_soon(&change, context, &rollout);
         if is_never_refused && context.stage == Stage::Validate {
             return Outcome::default();
         }
         if is_never_refused
-            && let Some(restart) = restart_past_limit(write, &change, &rollout, limits)
+            && let Some(restart) = restart_past_limit(write, &change, &rollout, &mut limits)
         {
             rollout.rule = TEMPLATE_CHURN;
             change = TemplateChange::Triggers(restart);
         }
         if context.stage == Stage::Mutate {
-            return hold_or_pass(write, &change, &rollout, limits);
+            return hold_or_pass(write, &change, &rollout, &mut limits);
         }
         if is_never_refused && !matches!(change, TemplateChange::Triggers(_)) {
             return Outcome::default();
         }
-        let mut finding = limits.judge(write, &change, &rollout);
+        let wait = limits.judge(write, &change, &rollout);
+        drop(limits);
+        let mut finding = wait.and_then(|wait| match &change {
+            TemplateChange::Triggers(changes) => Some(wait.refuse(write, changes, rollout.rule)),
+            _ => wait.refuse_churn(write, &rollout),
+        });
         // A simulation keeps no state on the object, so the limit stands in for the hold.
         if is_never_refused && let Some(finding) = &mut finding {
             finding.action = if rollout.holds {
@@ -121,15 +125,14 @@ impl RolloutGuard {
 
 /// Some controllers never retry a restart. A deploy tool does, and would show a hold as drift.
 fn is_held_if_too_soon(
-    write: &Write,
     change: &TemplateChange,
     context: &Context,
     rollout: &RolloutContext,
 ) -> bool {
     match change {
         TemplateChange::Triggers(_) => true,
-        TemplateChange::Annotations(_) if context.author.get() == Author::Controller => {
-            !Glob::any(&context.config.loops.deploy_tools, &rollout.manager(write))
+        TemplateChange::Annotations(_) if rollout.author == Author::Controller => {
+            !Glob::any(&context.config.loops.deploy_tools, &rollout.manager)
         }
         _ => false,
     }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::backoff::Backoff;
 use super::budget::SharedBudget;
-use super::triggers::{Templates, TriggerChange};
+use super::triggers::{TemplateChange, Templates, TriggerChange};
 use crate::config::{RolloutAction, Rollouts};
-use crate::guards::author::LazyAuthor;
+use crate::guards::author::Author;
 use crate::guards::guard::Context;
 use crate::json::Path;
 use crate::model::{Action, Finding, Rule, Write};
@@ -37,16 +37,19 @@ pub struct RolloutContext<'a> {
     pub refuses: bool,
     /// The write is never held or limited, though it cannot lose a held change either.
     pub is_exempt: bool,
-    pub author: &'a LazyAuthor<'a>,
+    pub author: Author,
+    /// The field manager, where the limit on a writer's template changes needs it.
+    pub manager: Cow<'a, str>,
     pub budget: &'a SharedBudget,
     pub now: Time,
 }
 
 impl<'a> RolloutContext<'a> {
     pub fn new(
-        write: &Write,
+        write: &Write<'a>,
         context: &Context<'a>,
         templates: Templates<'a>,
+        change: &TemplateChange,
         budget: &'a SharedBudget,
     ) -> Self {
         let config = &context.config.rollouts;
@@ -62,21 +65,14 @@ impl<'a> RolloutContext<'a> {
             holds: !refuses && context.cluster.is_kind_watched,
             refuses,
             is_exempt: context.is_exempt || is_paused,
-            author: context.author,
+            author: context.author.get(),
+            manager: match change {
+                TemplateChange::None | TemplateChange::Triggers(_) => Cow::default(),
+                _ => manager_behind(write, context, &templates),
+            },
             budget,
             now: context.now,
         }
-    }
-
-    /// The field manager that changes the template.
-    pub fn manager<'w>(&'w self, write: &Write<'w>) -> Cow<'w, str> {
-        if let Some(manager) = self.author.evident_manager() {
-            return manager.into();
-        }
-        let changes = self.templates.diff().changes;
-        let first_set = changes.iter().find(|change| change.new.exists());
-        let field = first_set.map(|change| self.templates.path_of(&change.path));
-        write.manager_of(field.as_deref())
     }
 
     /// Why a restart must wait, if it must. If not, it has been charged to the budget.
@@ -95,6 +91,20 @@ impl<'a> RolloutContext<'a> {
         );
         admitted.err().map(Wait::Budget)
     }
+}
+
+fn manager_behind<'a>(
+    write: &Write<'a>,
+    context: &Context<'a>,
+    templates: &Templates,
+) -> Cow<'a, str> {
+    if let Some(manager) = context.author.evident_manager() {
+        return manager.into();
+    }
+    let changes = templates.diff().changes;
+    let first_set = changes.iter().find(|change| change.new.exists());
+    let field = first_set.map(|change| templates.path_of(&change.path));
+    write.manager_of(field.as_deref())
 }
 
 /// Why a restart must wait, and for how long.
@@ -125,6 +135,48 @@ impl Wait {
             wait.rounded()
         );
         self.finding(write, changes, rule, Action::Throttle(wait), advice)
+    }
+
+    /// For any change of the template other than a restart.
+    pub fn refuse_churn(self, write: &Write, context: &RolloutContext) -> Option<Finding> {
+        let (Wait::Interval(wait) | Wait::Budget(wait)) = self;
+        let templates = context.templates;
+        let changes = templates.diff().changes;
+        let fields = list(
+            changes.iter().map(|change| templates.path_of(&change.path)),
+            2,
+        );
+        let manager = &context.manager;
+        let who = if manager.is_empty() {
+            write.user.to_string()
+        } else {
+            format!("{} ({manager})", write.user)
+        };
+        let is_reordered = changes.iter().all(|change| change.reordered);
+        let what = if is_reordered {
+            format!("only the order of {fields} changed")
+        } else {
+            format!("it changed {fields}")
+        };
+        let fix = if is_reordered {
+            "have it sort that list"
+        } else {
+            "find why its desired state is unstable"
+        };
+        let problem = format!(
+            "{who} keeps changing the pod template, and each change is a rollout; this time {what}"
+        );
+        let advice = format!(
+            "Retry in {}, and {fix}. Other writers are not limited.",
+            wait.rounded()
+        );
+        Some(Finding::new(
+            TEMPLATE_CHURN,
+            Action::Throttle(wait),
+            templates.path_of(&changes.first()?.path),
+            problem,
+            advice,
+        ))
     }
 
     fn finding(

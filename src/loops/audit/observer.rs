@@ -14,11 +14,10 @@ use crate::loops::detector::Detector;
 use crate::loops::ledger::{Ledger, Source};
 use crate::loops::observation::{self, Attempts, Effect, Observation};
 use crate::loops::streaks::Streak;
-use crate::loops::versions::{LastVersions, NewVersion};
+use crate::loops::versions::LastVersions;
 use crate::model::autoscaling::{Summary, is_autoscaling_kind};
 use crate::model::{Object, ObjectId};
-use crate::util::count;
-use crate::util::{BoundedMap, Span, Time, digest, printable};
+use crate::util::{BoundedMap, Span, Time, count, digest, printable};
 
 const VERSIONS_BYTES: usize = 24 << 20;
 const ORIGINS_BYTES: usize = 8 << 20;
@@ -37,9 +36,9 @@ pub struct AuditObserver<'a> {
     /// The owners and the `generateName` of created objects, since a delete shows neither.
     origins: LastVersions,
     /// When each Pod was last written, by its namespace and name. A generated name is empty.
-    pods: BoundedMap<Time>,
+    pods: BoundedMap<Time, MAX_POD_NAMES>,
     /// For the advice on a workload whose Pods are evicted.
-    pub autoscalers: BoundedMap<(Summary, Time)>,
+    pub autoscalers: BoundedMap<(Summary, Time), MAX_AUTOSCALERS>,
 }
 
 /// A write that has stored a version, for all that is known.
@@ -54,6 +53,7 @@ pub struct Stored {
 struct Logged<'a> {
     write: &'a AuditRequest,
     object: ObjectId<'a>,
+    config: &'a Config,
 }
 
 impl Logged<'_> {
@@ -71,7 +71,7 @@ impl Logged<'_> {
         }
     }
 
-    fn report(&self, content: Node, effect: Effect, detector: &mut Detector, config: &Config) {
+    fn report(&self, content: Node, effect: Effect, detector: &mut Detector) {
         let content = &Object::new(content);
         let observation = Observation {
             object: ObjectId {
@@ -85,7 +85,7 @@ impl Logged<'_> {
             pod: &self.write.pod,
             effect,
         };
-        detector.observe(&observation, config);
+        detector.observe(&observation, self.config);
     }
 
     fn was_acted_on(&self, wanted: &[&str]) -> bool {
@@ -103,8 +103,8 @@ impl<'a> AuditObserver<'a> {
             config,
             versions: LastVersions::new(VERSIONS_BYTES),
             origins: LastVersions::new(ORIGINS_BYTES),
-            pods: BoundedMap::new(MAX_POD_NAMES),
-            autoscalers: BoundedMap::new(MAX_AUTOSCALERS),
+            pods: BoundedMap::default(),
+            autoscalers: BoundedMap::default(),
         }
     }
 
@@ -114,11 +114,15 @@ impl<'a> AuditObserver<'a> {
         object: ObjectId,
         body: Option<Document<'static>>,
     ) -> Option<Stored> {
-        let logged = Logged { write, object };
+        let logged = Logged {
+            write,
+            object,
+            config: self.config,
+        };
         let mut stored = write.has_succeeded().then(Stored::default);
         if write.target.is_pod() {
             let key = digest((object.namespace, object.name));
-            *self.pods.entry(key, |last| *last, Time::default) = write.time();
+            self.pods.insert(key, |last| *last, write.time());
         }
         if let Some(body) = body.as_ref().filter(|_| write.content == Content::Stored) {
             self.note_autoscaler(logged, body.root());
@@ -131,7 +135,7 @@ impl<'a> AuditObserver<'a> {
                     .get(logged.key())
                     .filter(|_| write.has_succeeded())
                 {
-                    logged.report(pod.root(), Effect::Evict, &mut self.detector, self.config);
+                    logged.report(pod.root(), Effect::Evict, &mut self.detector);
                 }
             }
             (Verb::Create, Outcome::Succeeded) | (_, Outcome::Created) => self.create(logged, body),
@@ -146,7 +150,7 @@ impl<'a> AuditObserver<'a> {
                 let content = origin
                     .as_ref()
                     .map_or(Node::default(), |origin| origin.document.root());
-                logged.report(content, Effect::Delete, &mut self.detector, self.config);
+                logged.report(content, Effect::Delete, &mut self.detector);
             }
             (Verb::Create | Verb::Delete, _) => {}
             (_, Outcome::Succeeded) => stored = self.update(logged, body),
@@ -163,7 +167,7 @@ impl<'a> AuditObserver<'a> {
         stored
     }
 
-    fn note_autoscaler(&mut self, Logged { write, object }: Logged, body: Node) {
+    fn note_autoscaler(&mut self, Logged { write, object, .. }: Logged, body: Node) {
         if is_autoscaling_kind(object.group, object.kind) {
             let summary = self.config.summarize(
                 object.group,
@@ -171,9 +175,7 @@ impl<'a> AuditObserver<'a> {
                 object.namespace,
                 &Object::new(body),
             );
-            self.autoscalers.remove(object.key());
-            self.autoscalers
-                .entry(object.key(), |(_, seen)| *seen, || (summary, write.time()));
+            (self.autoscalers).insert(object.key(), |(_, seen)| *seen, (summary, write.time()));
         }
     }
 
@@ -201,11 +203,11 @@ impl<'a> AuditObserver<'a> {
 
     fn attempt(&mut self, logged: Logged, outcome: observation::Outcome) {
         let attempt = Effect::Attempts(Attempts::one(outcome, logged.write.time()));
-        logged.report(Node::default(), attempt, &mut self.detector, self.config);
+        logged.report(Node::default(), attempt, &mut self.detector);
     }
 
     /// Whether the name is that of a Pod, as far as a log with no bodies tells.
-    fn is_named_after_a_pod(&self, Logged { write, object }: Logged) -> bool {
+    fn is_named_after_a_pod(&self, Logged { write, object, .. }: Logged) -> bool {
         let suffix = object.name.rsplit('-').next().unwrap_or("");
         let is_generated = is_generated(suffix, 5..=5);
         let mut names = [object.name].into_iter().chain(is_generated.then_some(""));
@@ -216,16 +218,6 @@ impl<'a> AuditObserver<'a> {
                     let written = self.pods.get(digest((object.namespace, name)));
                     written.is_some_and(|written| write.time() - *written <= FOLLOWS_A_POD_WITHIN)
                 }))
-    }
-
-    fn keep(&mut self, logged: Logged, document: Document<'static>) {
-        let version = NewVersion {
-            key: logged.key(),
-            group: 0,
-            document,
-            is_wanted: self.detector.ledger.has_object(logged.object.key()),
-        };
-        self.versions.put(version, logged.write.time());
     }
 
     fn create(&mut self, logged: Logged, body: Option<Document<'static>>) {
@@ -242,33 +234,21 @@ impl<'a> AuditObserver<'a> {
         if logged.object.name.is_empty() {
             logged.object.name = if name.is_empty() { &id } else { &name };
         }
-        logged.report(body.root(), Effect::Create, &mut self.detector, self.config);
+        logged.report(body.root(), Effect::Create, &mut self.detector);
 
         let generate_name = body.root().get("metadata").get("generateName");
         if created.uid.exists() && (created.owners.exists() || generate_name.exists()) {
-            let [name, owners] = [generate_name, created.owners]
-                .map(|field| if field.exists() { field.raw() } else { "null" });
-            let origin =
-                format!(r#"{{"metadata":{{"generateName":{name},"ownerReferences":{owners}}}}}"#);
-            if let Ok(document) = Document::parse(origin) {
-                let key = logged.object.key();
-                let origin = NewVersion {
-                    key,
-                    group: 0,
-                    document,
-                    is_wanted: false,
-                };
-                self.origins.put(origin, logged.write.time());
+            let origin = format!(
+                r#"{{"metadata":{{"generateName":{},"ownerReferences":{}}}}}"#,
+                text_or_null(generate_name),
+                text_or_null(created.owners)
+            );
+            if let Ok(origin) = Document::parse(origin) {
+                self.origins.put(logged.object.key(), origin, write.time());
             }
         }
-        let version = NewVersion {
-            key: logged.key(),
-            group: 0,
-            is_wanted: false,
-            document: body,
-        };
         if write.content != Content::Unknown {
-            self.versions.put(version, write.time());
+            self.versions.put(logged.key(), body, write.time());
         }
     }
 
@@ -302,7 +282,7 @@ impl<'a> AuditObserver<'a> {
         let Some(after) = after else {
             self.versions.take(logged.key());
             let opaque = Effect::Opaque { is_status };
-            logged.report(Node::default(), opaque, &mut self.detector, self.config);
+            logged.report(Node::default(), opaque, &mut self.detector);
             return Some(stored);
         };
         let new = &Object::new(after.root());
@@ -339,22 +319,26 @@ impl<'a> AuditObserver<'a> {
                     new.root,
                     Effect::Update { old, changes },
                     &mut self.detector,
-                    self.config,
                 );
             }
             None => {
                 let unsampled = Effect::Unsampled {
                     versions: Streak::default(),
                 };
-                logged.report(new.root, unsampled, &mut self.detector, self.config);
+                logged.report(new.root, unsampled, &mut self.detector);
             }
         }
-        self.keep(logged, after);
+        let version = self.versions.put(logged.key(), after, write.time());
+        version.is_wanted = self.detector.ledger.has_object(logged.object.key());
         if logged.was_acted_on(&["slow"]) {
             self.attempt(logged, observation::Outcome::Paced);
         }
         Some(stored)
     }
+}
+
+fn text_or_null(value: Node<'_>) -> &str {
+    if value.exists() { value.raw() } else { "null" }
 }
 
 /// Its answer has a UID, and no version.

@@ -6,7 +6,7 @@ use super::kinds::Kinds;
 use super::observer::{AuditObserver, Stored};
 use super::request::{AuditRequest, Content, Verb};
 use crate::config::Config;
-use crate::json::Document;
+use crate::json::{Document, to_json};
 use crate::load::{LoadMeter, Request, StoredWrite};
 use crate::loops::ledger::{Loop, Timeline};
 use crate::model::{Block, ObjectId, resource_name};
@@ -32,7 +32,7 @@ pub struct Replayer<'a> {
     now: Time,
     last_upkeep: Time,
     /// By kind, the resources that have an update with no body.
-    without_bodies: BoundedMap<String>,
+    without_bodies: BoundedMap<String, 2_000>,
 }
 
 impl<'a> Replayer<'a> {
@@ -46,7 +46,7 @@ impl<'a> Replayer<'a> {
             writes: 0,
             now: Time::EPOCH,
             last_upkeep: Time::EPOCH,
-            without_bodies: BoundedMap::new(2_000),
+            without_bodies: BoundedMap::default(),
         }
     }
 
@@ -161,7 +161,7 @@ pub fn audit_rule(resources: &[String]) -> Option<String> {
         "- level: RequestResponse\n  verbs: [create, update, patch, delete]\n  resources:\n"
             .to_owned();
     for (group, resources) in by_group {
-        let [group, resources] = [serde_json::json!(group), serde_json::json!(resources)];
+        let (group, resources) = (to_json(&group), to_json(&resources));
         rule += &format!("    - {{group: {group}, resources: {resources}}}\n");
     }
     Some(rule)

@@ -10,7 +10,7 @@ use super::timestamp::{is_current_time, time_in};
 use super::update::Update;
 use crate::config::Config;
 use crate::json::{Change, Diff, Node, Path, Step};
-use crate::model::{Evidence, Object, held_values, is_bookkeeping, is_state_key};
+use crate::model::{Evidence, Object, ends_in_state_key, held_values, is_bookkeeping};
 use crate::util::Span;
 
 /// So that one large write cannot flush the detector's memory. A write with more is no loop's.
@@ -71,10 +71,6 @@ pub fn changes_between<'a>(old: &Object<'a>, new: &Object<'a>) -> Vec<Change<'a>
     .changes
 }
 
-fn is_own_key(path: &Path) -> bool {
-    path.last().and_then(Step::key).is_some_and(is_state_key)
-}
-
 impl<'a> Update<'a> {
     /// What the update would store.
     pub fn differences(&self) -> Vec<Change<'a>> {
@@ -93,7 +89,7 @@ impl<'a> Update<'a> {
     pub fn classify(&self, differences: &[Change<'a>], config: &Config) -> Changes<'a> {
         let (own, mut others): (Vec<&Change>, Vec<&Change>) = differences
             .iter()
-            .partition(|change| is_own_key(&change.path));
+            .partition(|change| ends_in_state_key(&change.path));
         let moves_a_pod_count = others.iter().any(|change| is_pod_count(change, self));
         let is_cut = others.len() > MAX_FIELDS;
         if is_cut {

@@ -3,29 +3,24 @@
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
+use super::finding::Finding;
 use super::history::History;
-use super::live::{Finding, LiveLoop};
-use super::record::Blocked;
-use super::record::{Loop, Member, State};
+use super::live::LiveLoop;
+use super::record::{Blocked, Loop, Member, State};
 use crate::config::Config;
 use crate::loops::classify::Changes;
 use crate::loops::observation::{Attempts, Observation};
 use crate::loops::streaks::Streak;
-use crate::loops::thresholds::{Run, SHORTEST_PAUSE, STORM_PER_SECOND};
+use crate::loops::thresholds::{Run, SHORTEST_PAUSE, SLOWER_MEMBER, is_storm};
 use crate::loops::writer::Writer;
-use crate::model::{Block, ObjectId};
-use crate::model::{ObjectRef, Pattern};
-use crate::util::Time;
-use crate::util::printable;
+use crate::model::{Block, ObjectId, ObjectRef, Pattern};
+use crate::util::{Time, printable};
 
 const MAX_LOOPS: usize = 500;
 /// While there is no room, each kind can still get this many.
 const FAIR_SHARE: usize = 10;
 /// Of all loops together. Further objects are left out of their loops, but a new loop gets its first.
 const MAX_OBJECTS: usize = 20_000;
-/// An unsampled object may be this much slower than a loop's own, and still be taken for one of them.
-const SLOWER_MEMBER: f64 = 3.0;
-pub(super) const OVER_FIELDS: [Pattern; 2] = [Pattern::Fight, Pattern::HotWriter];
 
 pub struct Ledger {
     /// By id, oldest first.
@@ -66,16 +61,20 @@ impl Ledger {
         self.live.get_mut(self.by_object.get(&(object, pattern))?)
     }
 
+    /// Suspects too.
+    pub(super) fn loops_over_fields(&self, object: u64) -> impl Iterator<Item = &LiveLoop> {
+        let patterns = Pattern::OVER_FIELDS.into_iter();
+        patterns.filter_map(move |pattern| self.loop_on(object, pattern))
+    }
+
     /// Whether the object's fields are in a loop, or suspected of one.
     pub fn has_object(&self, object: u64) -> bool {
-        (OVER_FIELDS.iter()).any(|pattern| self.by_object.contains_key(&(object, *pattern)))
+        self.loops_over_fields(object).next().is_some()
     }
 
     pub fn has_loop_over_fields(&self, object: u64) -> bool {
-        let mut loops = OVER_FIELDS
-            .iter()
-            .filter_map(|pattern| self.loop_on(object, *pattern));
-        loops.any(|live| !live.is_suspect())
+        self.loops_over_fields(object)
+            .any(|live| !live.is_suspect())
     }
 
     pub fn confirm(&mut self, mut finding: Finding, config: &Config) {
@@ -83,12 +82,9 @@ impl Ledger {
         if finding.detection.pattern == Pattern::HotWriter
             && let Some(fight) = self.loop_on_mut(finding.key, Pattern::Fight)
             && !fight.is_suspect()
-            && finding
-                .writers
-                .iter()
-                .all(|writer| fight.parties.may_include(writer))
+            && fight.parties.may_include_all(&finding.writers)
         {
-            return (finding.fields.into_iter()).for_each(|field| fight.record.add_field(field));
+            return fight.record.add_fields(&finding.detection.fields);
         }
         let slot = (finding.key, finding.detection.pattern);
         let own = self.loop_of_object(&mut finding);
@@ -118,13 +114,13 @@ impl Ledger {
         let id = *self.by_object.get(&slot)?;
         let live = self.live.get_mut(&id)?;
         let is_own_finding = detection.objects.is_none() && !detection.is_suspect;
-        let is_storm = detection.streak.mean_gap().as_secs_f64() * STORM_PER_SECOND <= 1.0;
+        let is_storm = is_storm(detection.streak.mean_gap());
         let stands_out =
             is_own_finding && (live.is_suspect() || (live.remark.is_heartbeat && is_storm));
         let has_other_writers = live.members.len() > 1 && !live.parties.are_like(&finding.writers);
         if (live.is_group && stands_out) || has_other_writers {
             let former = live.members.shift_remove(&finding.key)?;
-            if detection.pattern == Pattern::Fight && live.is_suspect() {
+            if live.is_suspected_fight() {
                 // A streak has only the writes that were sampled.
                 let counted = u32::try_from(former.member.writes).unwrap_or(u32::MAX);
                 finding.earlier_writes = finding.earlier_writes.max(counted);
@@ -140,7 +136,7 @@ impl Ledger {
 
     fn group_for(&self, finding: &Finding) -> Option<u64> {
         let detection = finding.detection;
-        let object = finding.observation.object;
+        let object = finding.object;
         let is_over_kind = detection.objects.is_some();
         let mut alike = self.live.iter().filter(|(_, live)| {
             (live.is_group || is_over_kind)
@@ -148,37 +144,27 @@ impl Ledger {
                 && (live.is_suspect() == detection.is_suspect
                     || (is_over_kind && live.is_suspect()))
                 && (is_over_kind || !live.remark.is_heartbeat)
-                && (live.record.object.group(), &*live.record.object.kind)
-                    == (object.group, object.kind)
-                && live.is_like(&finding.fields, &finding.writers)
+                && live.record.is_of_kind(object)
+                && live.is_like(&detection.fields, &finding.writers)
         });
         alike.next().map(|(id, _)| *id)
     }
 
     fn open(&mut self, finding: &Finding) -> Option<u64> {
-        let Finding {
-            detection,
-            observation,
-            ..
-        } = *finding;
-        let object = observation.object.to_ref();
+        let detection = finding.detection;
+        let object = finding.object.to_ref();
         self.make_room_for(&object, detection.is_suspect)?;
         let since = detection.streak.started;
-        let history = if detection.is_suspect {
-            &mut self.former_suspects
+        let (history, state) = if detection.is_suspect {
+            (&mut self.former_suspects, State::Suspected)
         } else {
-            &mut self.history
+            (&mut self.history, State::Active)
         };
-        let ended = take_earlier(history, finding);
-        let mut record = ended.unwrap_or_else(|| Loop {
+        let mut record = take_earlier(history, finding).unwrap_or_else(|| Loop {
             members: Vec::new(),
             ..Loop::new(detection.pattern, object, since, finding.source)
         });
-        record.state = if detection.is_suspect {
-            State::Suspected
-        } else {
-            State::Active
-        };
+        record.state = state;
         let since = since.max(record.last_write);
         Some(self.insert(record, since))
     }
@@ -214,11 +200,12 @@ impl Ledger {
         for live in self.live.values() {
             *counts.entry(&live.record.object.kind).or_default() += 1;
         }
-        let count_of = |kind: &str| counts.get(kind).copied().unwrap_or(0);
-        let needs_its_share = count_of(&object.kind) < FAIR_SHARE;
-        let (id, _) = self.live.iter().rev().find(|(_, live)| {
-            live.is_suspect()
-                || (needs_its_share && count_of(&live.record.object.kind) > FAIR_SHARE)
+        let needs_its_share = counts
+            .get(&*object.kind)
+            .is_none_or(|count| *count < FAIR_SHARE);
+        counts.retain(|_, count| needs_its_share && *count > FAIR_SHARE);
+        let (id, _) = (self.live.iter().rev()).find(|(_, live)| {
+            live.is_suspect() || counts.contains_key(&*live.record.object.kind)
         })?;
         self.remove(*id).map(drop)
     }
@@ -242,7 +229,8 @@ impl Ledger {
             .values_mut()
             .filter(|live| live.is_group && !live.is_suspect());
         if let Some(group) = groups.find(|live| {
-            live.record.is_of_kind(&report.object) && live.is_like(&report.fields, &report.writers)
+            live.record.is_of_kind(report.object.id())
+                && live.is_like(&report.fields, &report.writers)
         }) {
             group.add_member(key, Member::of(&report.object), now);
             self.by_object
@@ -276,7 +264,7 @@ impl Ledger {
 
     pub fn count_update(&mut self, observation: &Observation, changes: Option<&Changes>) {
         let key = observation.object.key();
-        for pattern in OVER_FIELDS {
+        for pattern in Pattern::OVER_FIELDS {
             if let Some(live) = self.loop_on_mut(key, pattern) {
                 live.count_update(key, observation, changes);
             }
@@ -295,7 +283,7 @@ impl Ledger {
         if has_had_its_cycles && !self.has_object(key) && self.by_object.len() < MAX_OBJECTS {
             self.add_unsampled_member(key, observation, versions);
         }
-        for pattern in OVER_FIELDS {
+        for pattern in Pattern::OVER_FIELDS {
             if let Some(live) = self.loop_on_mut(key, pattern) {
                 live.count_unsampled(key, observation.time);
             }
@@ -304,13 +292,13 @@ impl Ledger {
 
     fn add_unsampled_member(&mut self, key: u64, observation: &Observation, versions: Streak) {
         let object = observation.object;
-        let writer = Writer::new(observation.user, observation.manager);
+        let writer = observation.writer();
         let alike = self.live.values_mut().find(|live| {
             let record = &live.record;
             live.is_group
                 && record.is_over_fields()
                 && !live.is_suspect()
-                && (record.object.group(), &*record.object.kind) == (object.group, object.kind)
+                && record.is_of_kind(object)
                 && live.parties.may_include(&writer)
                 && versions.mean_gap() <= record.object_gap().times(SLOWER_MEMBER)
         });
@@ -329,28 +317,18 @@ impl Ledger {
         config: &Config,
     ) {
         let key = observation.object.key();
-        let writer = Writer::new(observation.user, observation.manager);
-        let loops = Pattern::ALL
-            .into_iter()
-            .filter_map(|pattern| self.loop_on(key, pattern));
-        let best = loops
-            .filter(|live| {
-                !matches!(
-                    live.record.pattern,
-                    Pattern::NoOp | Pattern::Conflict | Pattern::PodChurn
-                )
-            })
+        let writer = observation.writer();
+        // No-ops and conflicts are counted apart, and the writes of a `pod-churn` are not its workload's.
+        let best = (Pattern::ALL.into_iter())
+            .filter(|pattern| !pattern.stores_nothing() && *pattern != Pattern::PodChurn)
+            .filter_map(|pattern| self.loop_on(key, pattern))
             .min_by_key(|live| (live.is_suspect(), !live.parties.may_include(&writer)));
         // The control plane creates only what something else makes it create.
         let is_cause = !config.is_control_plane(observation.user, observation.manager);
-        let flood = || {
-            let mut floods = self
-                .live
-                .values()
-                .filter(|live| live.record.pattern == Pattern::Flood);
-            floods.find(|live| is_cause && live.record.object.key() == key)
-        };
-        if let Some(id) = best.or_else(flood).map(|live| live.record.id)
+        let mut floods =
+            (self.live.values()).filter(|live| is_cause && live.record.pattern == Pattern::Flood);
+        let best = best.or_else(|| floods.find(|live| live.record.object.key() == key));
+        if let Some(id) = best.map(|live| live.record.id)
             && let Some(live) = self.live.get_mut(&id)
         {
             live.count_attempts(key, observation, attempts, &config.loops);
@@ -373,7 +351,7 @@ impl Ledger {
             let mut members = live.members.values().map(|live| &live.member);
             if record.blocked.is_none()
                 && record.since <= block.since
-                && record.is_of_kind(&block.object)
+                && record.is_of_kind(block.object.id())
                 && members.any(|member| block.covers(&member.namespace, &member.name))
                 && (block.fields.is_empty()
                     || record.fields.is_empty()
@@ -406,18 +384,18 @@ impl Ledger {
 /// Takes out the loop that the finding carries on, after a short pause or under another leader.
 fn take_earlier(history: &mut History, finding: &Finding) -> Option<Loop> {
     let detection = finding.detection;
-    let object = finding.observation.object.to_ref();
+    let object = finding.object.to_ref();
     let flood = detection.flood.as_ref();
     let owner = flood.and_then(|flood| flood.owner.as_ref());
     history.take(detection.streak.started.before(SHORTEST_PAUSE), |ended| {
         let is_same_group = ended.is_many()
-            && ended.shares_a_field(&finding.fields)
+            && ended.shares_a_field(&detection.fields)
             && (finding.writers.iter())
                 .all(|writer| ended.writers.iter().any(|known| known.may_be(writer)));
         // A flood's name gets shorter as it shows what its objects' names share.
         let has_same_owner = (ended.owner().zip(owner)).is_some_and(|(one, other)| one.is(other));
         ended.pattern == detection.pattern
-            && ended.is_of_kind(&object)
+            && ended.is_of_kind(object.id())
             && (ended.lists(&object) || is_same_group || has_same_owner)
     })
 }

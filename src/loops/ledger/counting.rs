@@ -8,8 +8,7 @@ use crate::loops::observation::{Attempts, Effect, Observation, Outcome};
 use crate::loops::streaks::Streak;
 use crate::loops::thresholds::SHORTEST_SILENCE;
 use crate::loops::writer::Writer;
-use crate::model::ObjectId;
-use crate::model::{Action, Pattern};
+use crate::model::{Action, ObjectId, Pattern};
 use crate::util::{Span, Time, printable};
 
 const MAX_PODS: usize = 4;
@@ -94,7 +93,6 @@ impl LiveLoop {
 
     /// Whether the write of this object that has just been observed was one of its own.
     pub fn has_just_counted(&self, object: ObjectId, now: Time) -> bool {
-        let own = &self.record.object;
         let is_member = match self.record.pattern {
             Pattern::Flood => self.members.values().any(|live| {
                 let prefix = live.member.name.trim_end_matches('*');
@@ -102,7 +100,7 @@ impl LiveLoop {
             }),
             _ => self.members.contains_key(&object.key()),
         };
-        self.tally.last_write == now && own.id().kind_key() == object.kind_key() && is_member
+        self.tally.last_write == now && self.record.is_of_kind(object) && is_member
     }
 
     fn writer_of(&mut self, observation: &Observation) -> Writer {
@@ -113,7 +111,7 @@ impl LiveLoop {
                 pods.push(pod);
             }
         }
-        Writer::new(observation.user, observation.manager)
+        observation.writer()
     }
 
     /// A stored version of one of its objects. Its `changes` are not known from a log with no bodies.
@@ -124,9 +122,7 @@ impl LiveLoop {
             .iter()
             .find_map(|change| Some((change, self.record.field_at(&change.path)?.clone())));
         let is_alike = of_loop.is_some() || (self.record.fields.is_empty() && fields.is_empty());
-        let is_party = self
-            .parties
-            .may_include(&Writer::new(observation.user, observation.manager));
+        let is_party = self.parties.may_include(&observation.writer());
         let is_own = std::mem::take(&mut self.is_just_confirmed) || (is_alike && is_party);
         self.share_of_versions += (f64::from(u8::from(is_own)) - self.share_of_versions) / 16.0;
         let is_held = of_loop.as_ref().is_some_and(|(change, _)| change.is_held);
@@ -169,10 +165,9 @@ impl LiveLoop {
         self.record.is_estimate = true;
         self.tally.add_by_anyone(now);
         if now - self.confirmed <= UNSAMPLED_FOR
-            && let Some(live) = self.members.get_mut(&key)
+            && let Some(live) = self.members.get(&key)
         {
-            live.ends = live.ends.max(now + AFTER_UNSAMPLED);
-            self.ends = self.ends.max(live.ends);
+            self.keep_until(key, live.ends.max(now + AFTER_UNSAMPLED));
         }
     }
 

@@ -3,14 +3,11 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::record::Blocked;
-use super::record::{Field, Loop, Member, Source, State, is_default};
+use super::record::{Blocked, Field, Loop, Member, Source, State, is_default};
 use super::timeline::Timeline;
 use crate::loops::classify::{FieldPath, Label};
-use crate::loops::thresholds::SHORTEST_PAUSE;
 use crate::loops::writer::Writer;
-use crate::model::Workload;
-use crate::model::{Evidence, ObjectRef, Pattern};
+use crate::model::{Evidence, ObjectRef, Pattern, Workload};
 use crate::util::{Time, digest};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -142,14 +139,8 @@ impl LoopEntry {
             cluster: found.cluster.clone(),
             object: found.object_of(member),
             group: found.object.group().to_owned(),
-            fields: found
-                .fields
-                .iter()
-                .map(|field| field.path.clone())
-                .collect(),
-            other_fields: (found.other_fields.iter())
-                .map(|field| field.path.clone())
-                .collect(),
+            fields: paths_of(&found.fields),
+            other_fields: paths_of(&found.other_fields),
             writers: found.writer_names(),
             workloads: found.workloads.clone(),
             bytes_per_minute: found.bytes_per_minute(),
@@ -207,17 +198,13 @@ impl LoopEntry {
             evidence: self.evidence,
             members: vec![self.member()],
             is_estimate: self.is_estimate,
-            fields: (self.fields.into_iter())
-                .map(|path| Field::new(path, label))
-                .collect(),
+            fields: labelled(self.fields, label),
             writers: self
                 .writers
                 .iter()
                 .map(|name| Writer::from_name(name))
                 .collect(),
-            other_fields: (self.other_fields.into_iter())
-                .map(|path| Field::new(path, Label::New))
-                .collect(),
+            other_fields: labelled(self.other_fields, Label::New),
             object_bytes: self.object_bytes,
             blocked: self.blocked,
             caused_by: self.caused_by,
@@ -239,6 +226,15 @@ impl LoopEntry {
     }
 }
 
+fn paths_of(fields: &[Field]) -> Vec<FieldPath> {
+    fields.iter().map(|field| field.path.clone()).collect()
+}
+
+fn labelled(paths: Vec<FieldPath>, label: Label) -> Vec<Field> {
+    let paths = paths.into_iter();
+    paths.map(|path| Field::new(path, label)).collect()
+}
+
 fn set_figures(found: &mut Loop, figures: Figures) {
     found.writes_per_minute = figures.writes_per_minute;
     found.stored_per_minute = figures.stored_per_minute;
@@ -258,11 +254,12 @@ pub fn loops_of(entries: Vec<LoopEntry>) -> Vec<Loop> {
             digest((what, &entry.writers, when))
         });
         let mut one = entry.into_loop();
-        let is_its_loop = |(of, found): &&mut (Option<u64>, Loop)| {
-            let apart = (one.since - found.last_write).max(found.since - one.last_write);
-            key.is_some() && *of == key && (one.state != State::Ended || apart <= SHORTEST_PAUSE)
-        };
-        let Some((_, found)) = loops.iter_mut().rfind(is_its_loop) else {
+        let its_loop = loops.iter_mut().rfind(|(of, found)| {
+            key.is_some()
+                && *of == key
+                && (one.state != State::Ended || one.is_at_the_time_of(found))
+        });
+        let Some((_, found)) = its_loop else {
             one.object_count = objects.unwrap_or(1).max(1);
             total
                 .into_iter()

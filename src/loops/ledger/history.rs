@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 
 use super::entries::{as_entries, readable};
 use super::record::{Loop, State};
-use super::timeline::Timeline;
 use crate::json::to_json;
-use crate::util::{Span, Time};
+use crate::util::{Span, Time, per_minute};
 
 /// Of all ended loops together.
 const MAX_MEMBERS: usize = 20_000;
@@ -56,12 +55,12 @@ impl History {
     pub fn add(&mut self, mut found: Loop) -> Loop {
         found.state = State::Ended;
         found.note = None;
-        let minutes = (found.last_write - found.since).as_secs_f64() / 60.0;
-        if found.writes > 1 && minutes > 0.0 {
+        let lasted = found.last_write - found.since;
+        if found.writes > 1 && lasted > Span::ZERO {
             let stored = found.writes.saturating_sub(found.stopped_writes);
-            found.writes_per_minute = (found.writes as f64 / minutes * 100.0).round() / 100.0;
-            found.stored_per_minute = (found.stopped_writes > 0)
-                .then(|| (stored as f64 / minutes * 100.0).round() / 100.0);
+            found.writes_per_minute = per_minute(found.writes as f64, lasted);
+            found.stored_per_minute =
+                (found.stopped_writes > 0).then(|| per_minute(stored as f64, lasted));
         }
         found.peak_per_minute = found.peak_per_minute.max(found.writes_per_minute);
         self.ended.push(found.clone());
@@ -123,7 +122,7 @@ impl History {
         for mut found in ongoing.into_iter().chain(kept) {
             found.cut_to(STORED_MEMBERS);
             if used > bytes / 2 {
-                found.timeline = Timeline::default();
+                found.drop_timeline();
             }
             let record = to_json(&found);
             used += record.len() + ",".len();

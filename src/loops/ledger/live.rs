@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::finding::Finding;
 use super::fixes::{application_of, fix_for};
 use super::other_fields::OtherFields;
 use super::parties::{Parties, writer_of_lane};
@@ -9,30 +10,15 @@ use super::record::{Field, Loop, Member, Source, State};
 use super::relatives::{application_key, possible_causes};
 use super::tally::Tally;
 use crate::config::{Config, LoopRule, LoopSettings};
-use crate::loops::observation::Observation;
-use crate::loops::streaks::{Detection, Streak};
+use crate::loops::streaks::Streak;
 use crate::loops::thresholds::{GAPS_OF_SILENCE, SHORTEST_SILENCE, SUSPECTED_FOR};
 use crate::loops::writer::Writer;
-use crate::model::Evidence;
-use crate::model::{Action, Pattern};
+use crate::model::{Action, Evidence, Pattern};
 use crate::util::{Span, Time, printable};
 
 const HARDLY_LOWER: f64 = 0.9;
 const NOT_LOWERED: &str =
     "Its breaker has not lowered what is stored. `churnguard block` ends a loop for good.";
-
-/// A streak has met a threshold on one object.
-pub struct Finding<'a> {
-    pub detection: &'a Detection,
-    pub observation: &'a Observation<'a>,
-    /// Stands for the object, or for all the objects of a flood.
-    pub key: u64,
-    pub fields: Vec<Field>,
-    pub writers: Vec<Writer>,
-    pub source: Source,
-    /// The streak's writes, less those that are about to be counted.
-    pub earlier_writes: u32,
-}
 
 /// What the breakers have to say about a loop.
 #[derive(Clone, Debug, Default)]
@@ -89,10 +75,7 @@ impl LiveLoop {
     /// `record` is a new one, or one that had ended.
     pub fn new(mut record: Loop, since: Time) -> Self {
         let mut parties = Parties::default();
-        record
-            .writers
-            .iter()
-            .for_each(|writer| parties.add_found(writer));
+        parties.add_found(&record.writers);
         let mut tally = Tally::new(since);
         tally.continue_from(&mut record);
         LiveLoop {
@@ -124,9 +107,12 @@ impl LiveLoop {
         self.record.state == State::Suspected
     }
 
+    pub fn is_suspected_fight(&self) -> bool {
+        self.is_suspect() && self.record.pattern == Pattern::Fight
+    }
+
     pub fn has_ended(&self, now: Time) -> bool {
-        let is_suspected_fight = self.is_suspect() && self.record.pattern == Pattern::Fight;
-        now >= self.ends && !(is_suspected_fight && now - self.confirmed < SUSPECTED_FOR)
+        now >= self.ends && !(self.is_suspected_fight() && now - self.confirmed < SUSPECTED_FOR)
     }
 
     pub fn is_like(&self, fields: &[Field], writers: &[Writer]) -> bool {
@@ -156,12 +142,7 @@ impl LiveLoop {
     }
 
     pub fn confirm(&mut self, finding: Finding, config: &LoopSettings) {
-        let Finding {
-            detection,
-            observation,
-            ..
-        } = finding;
-        let now = observation.time;
+        let Finding { detection, now, .. } = finding;
         self.is_just_confirmed = true;
         if detection.is_suspect
             && !self.is_suspect()
@@ -181,34 +162,22 @@ impl LiveLoop {
             .map_or(silence, |(_, gap)| gap.times(GAPS_OF_SILENCE / 2.0));
         self.refresh_member(&finding, now + silence.max(object_silence), config);
 
-        finding
-            .writers
-            .iter()
-            .for_each(|writer| self.parties.add_found(writer));
-        finding
-            .fields
-            .into_iter()
-            .for_each(|field| self.record.add_field(field));
+        self.parties.add_found(&finding.writers);
+        self.record.add_fields(&detection.fields);
         self.record.evidence = detection.evidence.or(self.record.evidence);
         if finding.source != Source::Admission {
             self.record.source = finding.source;
         }
         if self.application.is_none() {
-            self.application = application_of(observation.content, config);
+            self.application = application_of(finding.content, config);
         }
     }
 
     /// Counts the writes that led up to the finding, unless they have been counted.
     fn add_earlier_writes(&mut self, finding: &Finding) {
-        let Finding {
-            detection,
-            observation,
-            key,
-            ..
-        } = *finding;
-        let now = observation.time;
+        let Finding { detection, now, .. } = *finding;
         let started = detection.streak.started;
-        let member = self.members.get(&key);
+        let member = self.members.get(&finding.key);
         let counted_until = match (detection.objects, member) {
             (_, Some(member)) if now < member.ends || self.is_suspect() => now,
             (Some(_), _) if self.members.values().any(|member| now < member.ends) => now,
@@ -225,12 +194,7 @@ impl LiveLoop {
                 self.is_group = true;
                 self.objects_in_streak = objects;
                 self.streak_seen = now;
-                let is_new = member.is_none();
-                if is_new {
-                    finding.earlier_writes / objects.max(1) as u32
-                } else {
-                    0
-                }
+                member.map_or(finding.earlier_writes / objects.max(1) as u32, |_| 0)
             }
             None => {
                 if now - self.streak_seen > SHORTEST_SILENCE {
@@ -239,7 +203,7 @@ impl LiveLoop {
                 writes
             }
         };
-        let live = self.add_member(key, Member::of(&observation.object.to_ref()), now);
+        let live = self.add_member(finding.key, Member::of(&finding.object.to_ref()), now);
         live.member.writes += u64::from(of_object);
     }
 
@@ -248,14 +212,11 @@ impl LiveLoop {
             return;
         };
         live.ends = live.ends.max(ends);
-        let Observation {
-            object, content, ..
-        } = finding.observation;
+        let content = finding.content;
         if live.possible_causes.is_empty()
             || finding.detection.evidence == Some(Evidence::Rollout) && content.spec.exists()
         {
-            live.possible_causes =
-                possible_causes(finding.observation, finding.detection, &finding.fields);
+            live.possible_causes = possible_causes(finding);
         }
         if live.application.is_none() {
             live.application = application_of(content, config).map(|name| application_key(&name));
@@ -270,7 +231,7 @@ impl LiveLoop {
         } else if content.exists() {
             live.member.is_opted_out = content.is_opted_out();
             live.member.is_deleting = content.is_deleting();
-            live.uid = printable(object.uid, 36);
+            live.uid = printable(finding.object.uid, 36);
         }
     }
 
@@ -287,10 +248,7 @@ impl LiveLoop {
         self.has_held_values |= other.has_held_values;
         let ours = &mut self.record;
         let theirs = other.record;
-        theirs
-            .fields
-            .into_iter()
-            .for_each(|field| ours.add_field(field));
+        ours.add_fields(&theirs.fields);
         theirs
             .actions
             .iter()
@@ -305,23 +263,19 @@ impl LiveLoop {
 
     /// Takes in a hot writer that has turned out to be a part of this fight.
     pub fn absorb_side_effect(&mut self, other: LiveLoop) {
-        let Loop {
-            since,
-            last_write,
-            writes,
-            fields,
-            ..
-        } = other.record;
-        let share = (self.record.since - since).as_secs_f64()
-            / (last_write - since).as_secs_f64().max(0.001);
-        let earlier = (writes as f64 * share.min(1.0)) as u32;
-        self.tally
-            .timeline
-            .spread(other.parties.found(), earlier, since, self.record.since);
-        self.record.since = self.record.since.min(since);
-        fields
-            .into_iter()
-            .for_each(|field| self.record.add_field(field));
+        let theirs = &other.record;
+        let before_fight = (self.record.since - theirs.since).as_secs_f64();
+        let share = before_fight / (theirs.last_write - theirs.since).as_secs_f64().max(0.001);
+        let earlier = (theirs.writes as f64 * share.min(1.0)) as u32;
+        let timeline = &mut self.tally.timeline;
+        timeline.spread(
+            other.parties.found(),
+            earlier,
+            theirs.since,
+            self.record.since,
+        );
+        self.record.since = self.record.since.min(theirs.since);
+        self.record.add_fields(&theirs.fields);
     }
 
     /// Takes in what was counted of it before a pause, or by the last leader.
@@ -335,8 +289,9 @@ impl LiveLoop {
         self.record.blocked = earlier.blocked.or(self.record.blocked.take());
     }
 
-    fn takes_part(&self, live: &LiveMember, now: Time) -> bool {
-        now < live.ends || now < self.slowed_until || now >= self.ends || self.is_suspect()
+    fn current_members(&self, now: Time) -> impl Iterator<Item = &LiveMember> {
+        let do_all_take_part = now < self.slowed_until || now >= self.ends || self.is_suspect();
+        (self.members.values()).filter(move |live| do_all_take_part || now < live.ends)
     }
 
     /// Returns the keys of the objects that are forgotten, since they have long left it.
@@ -351,10 +306,7 @@ impl LiveLoop {
     }
 
     pub fn refresh(&mut self, config: &Config, now: Time) {
-        if self.is_suspect()
-            && self.record.pattern == Pattern::Fight
-            && self.parties.has_two_users_of_one_manager()
-        {
+        if self.is_suspected_fight() && self.parties.has_two_users_of_one_manager() {
             self.record.state = State::Active;
         }
         if !self.is_suspect() {
@@ -364,18 +316,18 @@ impl LiveLoop {
                 State::Active
             };
         }
-        let mut current = self
-            .members
-            .values()
-            .filter(|live| self.takes_part(live, now));
-        if let Some(first) = current.next().or(self.members.values().next()) {
-            let count = 1 + current.count();
+        let count = self.current_members(now).count().max(1);
+        let first = self
+            .current_members(now)
+            .next()
+            .or(self.members.values().next());
+        if let Some((member, uid)) = first.map(|live| (live.member.clone(), live.uid.clone())) {
             let record = &mut self.record;
-            record.object.namespace.clone_from(&first.member.namespace);
-            record.object.name.clone_from(&first.member.name);
-            record.object.uid.clone_from(&first.uid);
+            record.object.namespace.clone_from(&member.namespace);
+            record.object.name.clone_from(&member.name);
+            record.object.uid = uid;
             record.object_count = count.max(self.objects_in_streak);
-            record.members = vec![first.member.clone()];
+            record.members = vec![member];
         }
         let record = &mut self.record;
         record.writers = self.parties.writers(record.pattern == Pattern::Fight);
@@ -390,10 +342,7 @@ impl LiveLoop {
     /// The record as of the last refresh, with its objects and its timeline.
     pub fn to_record(&self, now: Time) -> Loop {
         let mut record = self.record.clone();
-        let current = self
-            .members
-            .values()
-            .filter(|live| self.takes_part(live, now));
+        let current = self.current_members(now);
         let members: Vec<Member> = current.map(|live| live.member.clone()).collect();
         if !members.is_empty() {
             record.members = members;

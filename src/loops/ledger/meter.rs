@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::util::{Span, Time};
+use crate::util::{Span, Time, per_minute};
 
 const WINDOW: Span = Span::secs(60);
 /// A slow rhythm needs a few writes to show, however long ago they were.
@@ -71,7 +71,6 @@ impl Meter {
 
     /// To two decimals.
     pub fn per_minute(&self, until: Time) -> f64 {
-        let seconds = self.measured_for(until).max(Span::secs(1)).as_secs_f64();
-        (self.writes * 6000.0 / seconds).round() / 100.0
+        per_minute(self.writes, self.measured_for(until))
     }
 }

@@ -1,7 +1,6 @@
 //! The order in which reports list loops: the worst first, and what follows from a loop beneath it.
 
 use super::record::Loop;
-use crate::loops::thresholds::SHORTEST_PAUSE;
 
 /// Those that are under way come first, by what they cost etcd a minute, and then the others by what
 /// they have cost. Only two digits count, so that rows stay where they are while rates move.
@@ -23,17 +22,18 @@ pub fn rank_by_bytes(loops: &mut [Loop]) {
 
 /// The order is kept otherwise.
 pub fn put_effects_beneath(loops: &mut [Loop]) {
-    let path_to = |(position, found): (usize, &Loop)| {
-        let mut path = causes_among(found, loops);
-        path.push(position);
-        (path, found.clone())
-    };
-    if loops.iter().any(|found| found.caused_by.is_some()) {
-        let mut sorted: Vec<(Vec<usize>, Loop)> = loops.iter().enumerate().map(path_to).collect();
-        sorted.sort_by(|one, other| one.0.cmp(&other.0));
-        for (place, (_, found)) in loops.iter_mut().zip(sorted) {
-            *place = found;
-        }
+    if loops.iter().all(|found| found.caused_by.is_none()) {
+        return;
+    }
+    let mut sorted = Vec::new();
+    for (position, found) in loops.iter().enumerate() {
+        let mut chain = causes_among(found, loops);
+        chain.push(position);
+        sorted.push((chain, found.clone()));
+    }
+    sorted.sort_by(|one, other| one.0.cmp(&other.0));
+    for (place, (_, found)) in loops.iter_mut().zip(sorted) {
+        *place = found;
     }
 }
 
@@ -58,8 +58,8 @@ fn is_cause_of(cause: &Loop, effect: &Loop) -> bool {
     let Some(object) = &effect.caused_by else {
         return false;
     };
-    let apart = (cause.since - effect.last_write).max(effect.since - cause.last_write);
-    (cause.lists(object) || (cause.is_of_kind(object) && cause.may_have_more_in(&object.namespace)))
+    (cause.lists(object)
+        || (cause.is_of_kind(object.id()) && cause.may_have_more_in(&object.namespace)))
         && cause.cluster == effect.cluster
-        && apart <= SHORTEST_PAUSE
+        && cause.is_at_the_time_of(effect)
 }

@@ -17,11 +17,14 @@ pub struct Parties {
 }
 
 impl Parties {
-    pub fn add_found(&mut self, writer: &Writer) {
-        let mut known = self.found.iter();
-        let is_known = known.any(|known| known.manager == writer.manager && known.may_be(writer));
-        if !is_known && self.found.len() < MAX_WRITERS {
-            self.found.push(writer.clone());
+    pub fn add_found(&mut self, writers: &[Writer]) {
+        for writer in writers {
+            let mut known = self.found.iter();
+            let is_known =
+                known.any(|known| known.manager == writer.manager && known.may_be(writer));
+            if !is_known && self.found.len() < MAX_WRITERS {
+                self.found.push(writer.clone());
+            }
         }
     }
 
@@ -34,7 +37,7 @@ impl Parties {
     }
 
     pub fn absorb(&mut self, other: &Parties) {
-        other.found.iter().for_each(|writer| self.add_found(writer));
+        self.add_found(&other.found);
         self.reviewed.add_all(&other.reviewed);
         self.sampled.add_all(&other.sampled);
     }
@@ -47,6 +50,10 @@ impl Parties {
         self.found.iter().any(|known| known.may_be(writer))
     }
 
+    pub fn may_include_all(&self, writers: &[Writer]) -> bool {
+        writers.iter().all(|writer| self.may_include(writer))
+    }
+
     /// Whether one of the two sets of writers is within the other.
     pub fn are_like(&self, others: &[Writer]) -> bool {
         is_within(&self.found, others) || is_within(others, &self.found)
@@ -54,15 +61,11 @@ impl Parties {
 
     /// Whether one field manager has turned out to be two programs.
     pub fn has_two_users_of_one_manager(&self) -> bool {
-        let users = self.regular_users();
-        let is_shared = |found: &Writer| {
-            users
-                .iter()
-                .filter(|user| user.manager == found.manager)
-                .count()
-                > 1
+        let [only] = self.found.as_slice() else {
+            return false;
         };
-        matches!(self.found.as_slice(), [only] if is_shared(only))
+        let users = self.regular_users().into_iter();
+        users.filter(|user| user.manager == only.manager).count() > 1
     }
 
     fn regular_users(&self) -> Vec<&Writer> {
@@ -75,13 +78,14 @@ impl Parties {
 
     /// In a quick fight, some of one side's samples are paired with the other side's versions.
     fn is_well_sampled(&self, writer: &Writer, votes: u64) -> bool {
-        let others = || (self.sampled.counts().iter()).filter(|(other, _)| other != writer);
-        let most = |is_rival: fn(&Writer, &Writer) -> bool| {
-            let rivals = others().filter(|(other, _)| is_rival(writer, other));
-            rivals.map(|(_, votes)| *votes).max().unwrap_or(0)
-        };
-        let as_another_manager = most(|one, other| one.user == other.user);
-        let of_another_user = most(|one, other| one.manager == other.manager);
+        // The commonest come first, so the first rival has most votes.
+        let others = (self.sampled.counts().iter()).filter(|(other, _)| other != writer);
+        let of_same_user = others.clone().find(|(other, _)| other.user == writer.user);
+        let of_same_manager = others
+            .clone()
+            .find(|(other, _)| other.manager == writer.manager);
+        let as_another_manager = of_same_user.map_or(0, |(_, votes)| *votes);
+        let of_another_user = of_same_manager.map_or(0, |(_, votes)| *votes);
         let is_its_manager = votes > as_another_manager
             || (of_another_user == 0 && votes * 3 >= as_another_manager * 2);
         votes >= LEAST_SAMPLES && is_its_manager && votes * 5 >= of_another_user
@@ -187,7 +191,7 @@ mod tests {
         for (managers, sampled, expected) in cases {
             let mut parties = Parties::default();
             for manager in managers {
-                parties.add_found(&Writer::new("", manager));
+                parties.add_found(&[Writer::new("", manager)]);
             }
             for (user, manager, times) in sampled {
                 (0..*times).for_each(|_| parties.add_sampled(&Writer::new(user, manager)));
@@ -219,7 +223,7 @@ mod tests {
         for (managers, reviewed, expected) in cases {
             let mut parties = Parties::default();
             for manager in managers {
-                parties.add_found(&Writer::new("", manager));
+                parties.add_found(&[Writer::new("", manager)]);
             }
             for (user, manager, writes) in reviewed {
                 parties.add_reviewed(&Writer::new(user, manager), *writes);

@@ -9,19 +9,15 @@ use crate::config::LoopFacts;
 use crate::json::Step;
 use crate::load::KnownLoops;
 use crate::loops::classify::{FieldPath, Label};
-use crate::loops::thresholds::STORM_PER_SECOND;
+use crate::loops::thresholds::{SHORTEST_PAUSE, STORM_PER_SECOND};
 use crate::loops::writer::Writer;
-use crate::model::{Evidence, ObjectRef, Pattern};
-use crate::model::{GroupKind, Workload};
+use crate::model::{Evidence, GroupKind, ObjectRef, Pattern, Workload};
 use crate::util::{Span, Time};
 
 const MAX_FIELDS: usize = 6;
 /// So many items of one list are named by the list.
 const ITEMS_OF_A_LIST: usize = 3;
 const MAX_ACTIONS: usize = 4;
-/// Of a loop whose objects are too many to list.
-const FEW_MEMBERS: usize = 10;
-const MAX_NAMESPACES: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -81,6 +77,20 @@ pub struct Member {
     pub is_opted_out: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_deleting: bool,
+}
+
+impl Member {
+    pub fn of(object: &ObjectRef) -> Self {
+        Member {
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            ..Member::default()
+        }
+    }
+
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace
+    }
 }
 
 /// `churnguard block` has had the API server refuse a loop's writes.
@@ -170,27 +180,6 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Member {
-    pub fn of(object: &ObjectRef) -> Self {
-        Member {
-            namespace: object.namespace.clone(),
-            name: object.name.clone(),
-            ..Member::default()
-        }
-    }
-
-    pub fn is(&self, namespace: &str, name: &str) -> bool {
-        self.name == name && self.namespace == namespace
-    }
-}
-
-fn weight_of(members: &[Member]) -> f64 {
-    members
-        .iter()
-        .map(|member| member.writes.max(1) as f64)
-        .sum()
-}
-
 impl Loop {
     pub fn new(pattern: Pattern, object: ObjectRef, since: Time, source: Source) -> Self {
         Loop {
@@ -234,22 +223,17 @@ impl Loop {
         (self.state == State::Ended).then_some(self.last_write)
     }
 
-    /// The commands' JSON has the totals alone.
     pub fn drop_timeline(&mut self) {
         self.timeline = Timeline::default();
     }
 
-    pub fn is_many(&self) -> bool {
-        self.object_count > 1
-    }
-
-    /// Whether it has objects that are not among its `members`.
-    pub fn is_cut(&self) -> bool {
-        self.members.len() < self.object_count
+    /// Whether the two overlap, or there is only a short pause between them.
+    pub fn is_at_the_time_of(&self, other: &Loop) -> bool {
+        (self.since - other.last_write).max(other.since - self.last_write) <= SHORTEST_PAUSE
     }
 
     pub fn is_over_fields(&self) -> bool {
-        matches!(self.pattern, Pattern::Fight | Pattern::HotWriter)
+        Pattern::OVER_FIELDS.contains(&self.pattern)
     }
 
     /// Whether it stores two or more versions a second.
@@ -315,138 +299,11 @@ impl Loop {
         self.pattern == Pattern::Fight && self.writers.len() > 1
     }
 
-    pub fn object_of(&self, member: &Member) -> ObjectRef {
-        let is_first = member.is(&self.object.namespace, &self.object.name);
-        ObjectRef {
-            api_version: self.object.api_version.clone(),
-            kind: self.object.kind.clone(),
-            namespace: member.namespace.clone(),
-            name: member.name.clone(),
-            uid: if is_first {
-                self.object.uid.clone()
-            } else {
-                String::new()
-            },
-        }
-    }
-
-    /// Of the objects that a flood makes.
-    pub fn owner(&self) -> Option<&ObjectRef> {
-        self.members.first()?.owner.as_deref()
-    }
-
-    /// How many objects a flood has made.
-    pub fn created(&self) -> Option<u32> {
-        let counts = self.members.iter().filter_map(|member| member.created);
-        counts.reduce(u32::saturating_add)
-    }
-
     /// The object that its Events go on. A flood's name is that of no object.
     pub fn event_subject(&self) -> Option<&ObjectRef> {
         match self.pattern {
             Pattern::Flood => self.owner(),
             _ => Some(&self.object),
-        }
-    }
-
-    pub fn is_of_kind(&self, object: &ObjectRef) -> bool {
-        self.object.kind == object.kind && self.object.group() == object.group()
-    }
-
-    pub fn lists(&self, object: &ObjectRef) -> bool {
-        let mut members = self.members.iter();
-        self.is_of_kind(object) && members.any(|member| member.is(&object.namespace, &object.name))
-    }
-
-    /// Whether it may have an object in this namespace that is not listed.
-    pub fn may_have_more_in(&self, namespace: &str) -> bool {
-        self.is_cut() && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
-    }
-
-    /// Lists only a few of its objects, if it has more than `most`.
-    pub fn cut_to(&mut self, most: usize) {
-        if self.members.len() <= most {
-            return;
-        }
-        let namespaces = self.known_namespaces();
-        self.members.truncate(most.min(FEW_MEMBERS));
-        self.set_namespaces(namespaces);
-    }
-
-    /// Those of all its objects. `None` if they are too many to keep.
-    pub fn known_namespaces(&self) -> Option<BTreeSet<String>> {
-        let listed = self.members.iter().map(|member| &member.namespace);
-        let all = self.namespaces.iter().chain(listed).cloned();
-        (!self.is_cut() || !self.namespaces.is_empty()).then(|| all.collect())
-    }
-
-    /// They are kept only while some of its objects are not listed.
-    pub fn set_namespaces(&mut self, namespaces: Option<BTreeSet<String>>) {
-        let kept = namespaces.filter(|all| self.is_cut() && all.len() <= MAX_NAMESPACES);
-        self.namespaces = kept.unwrap_or_default();
-    }
-
-    /// Leaves only its objects in this namespace, with their share of its figures. Returns whether
-    /// it may have any. One whose objects are not all listed stays whole.
-    pub fn narrow_to(&mut self, namespace: &str) -> bool {
-        if self.is_cut() {
-            return self.may_have_more_in(namespace);
-        }
-        let (inside, outside): (Vec<Member>, Vec<Member>) =
-            (self.members.iter().cloned()).partition(|member| member.namespace == namespace);
-        let Some(first) = inside.first() else {
-            return false;
-        };
-        if !outside.is_empty() {
-            *self = Loop {
-                object: self.object_of(first),
-                ..self.share_of(inside)
-            };
-        }
-        true
-    }
-
-    /// Its share on each object that it lists.
-    pub fn on_each_object(&self) -> impl Iterator<Item = Loop> {
-        let weight = weight_of(&self.members);
-        self.members.iter().map(move |member| Loop {
-            object: self.object_of(member),
-            ..self.share_among(vec![member.clone()], weight)
-        })
-    }
-
-    /// The loop on only these of its members. Each has the share of the figures that it has of the writes.
-    pub fn share_of(&self, members: Vec<Member>) -> Loop {
-        self.share_among(members, weight_of(&self.members))
-    }
-
-    fn share_among(&self, members: Vec<Member>, weight_of_all: f64) -> Loop {
-        let listed = self.members.len() as f64 / self.object_count.max(1) as f64;
-        let share = listed * weight_of(&members) / weight_of_all;
-        let rate = |per_minute: f64| (per_minute * share * 100.0).round() / 100.0;
-        Loop {
-            object_count: members.len(),
-            members,
-            writes_per_minute: rate(self.writes_per_minute),
-            stored_per_minute: self.stored_per_minute.map(rate),
-            peak_per_minute: rate(self.peak_per_minute),
-            writes: (self.writes as f64 * share).round() as u64,
-            stopped_writes: (self.stopped_writes as f64 * share).round() as u64,
-            timeline: Timeline::default(),
-            object: self.object.clone(),
-            namespaces: BTreeSet::new(),
-            fields: self.fields.clone(),
-            other_fields: self.other_fields.clone(),
-            writers: self.writers.clone(),
-            workloads: self.workloads.clone(),
-            cluster: self.cluster.clone(),
-            blocked: self.blocked.clone(),
-            caused_by: self.caused_by.clone(),
-            pods: self.pods.clone(),
-            actions: self.actions.clone(),
-            fix: self.fix.clone(),
-            note: self.note.clone(),
-            ..*self
         }
     }
 
@@ -472,6 +329,12 @@ impl Loop {
         let mut theirs = fields.iter();
         (self.fields.is_empty() && fields.is_empty())
             || theirs.any(|theirs| self.fields.iter().any(|ours| ours.path == theirs.path))
+    }
+
+    pub fn add_fields(&mut self, fields: &[Field]) {
+        for field in fields {
+            self.add_field(field.clone());
+        }
     }
 
     /// Of too many fields the shallow ones stay, since they say more than a copy of the spec does.

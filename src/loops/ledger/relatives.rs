@@ -1,8 +1,7 @@
 //! The other objects that a looping object names.
 
-use super::record::Field;
+use super::finding::Finding;
 use crate::json::Node;
-use crate::loops::observation::Observation;
 use crate::loops::streaks::Detection;
 use crate::model::{Evidence, ObjectId, ObjectRef, Pattern};
 use crate::util::digest;
@@ -10,16 +9,14 @@ use crate::util::digest;
 const MAX_POSSIBLE_CAUSES: usize = 64;
 const MAX_DEPTH: usize = 12;
 
-/// The keys of the objects whose loops would explain the
-pub fn possible_causes(
-    observation: &Observation,
-    detection: &Detection,
-    fields: &[Field],
-) -> Vec<u64> {
-    let namespace = observation.object.namespace;
-    let content = observation.content;
+/// The keys of the objects whose loops would explain this one.
+pub fn possible_causes(finding: &Finding) -> Vec<u64> {
+    let Finding {
+        detection, content, ..
+    } = *finding;
+    let namespace = finding.object.namespace;
     let mut keys = Vec::new();
-    if is_restart(detection, fields) {
+    if is_restart(detection) {
         add_config_names(content.spec, namespace, 0, &mut keys);
     }
     // The content of a `pod-churn` is a Pod, and not its workload.
@@ -36,8 +33,8 @@ pub fn possible_causes(
 }
 
 /// Two writers that fight over a template, or one that shuffles it, need no cause.
-fn is_restart(detection: &Detection, fields: &[Field]) -> bool {
-    let mut fields = fields.iter();
+fn is_restart(detection: &Detection) -> bool {
+    let mut fields = detection.fields.iter();
     let is_in_template = detection.evidence == Some(Evidence::Rollout)
         || fields.any(|field| field.path.is_under(&["spec", "template"]));
     is_in_template

@@ -5,7 +5,7 @@ use super::record::Loop;
 use super::timeline::Timeline;
 use crate::loops::classify::FieldPath;
 use crate::loops::writer::Writer;
-use crate::util::{Span, Time};
+use crate::util::{Span, Time, hundredths};
 
 /// The pods tell of stopped writes every few seconds, so none may have been told yet.
 const STOPPED_WRITES_DELAY: Span = Span::secs(7);
@@ -78,20 +78,22 @@ impl Tally {
 
     pub fn add_one(&mut self, writer: &Writer, field: Option<&FieldPath>, now: Time) {
         self.timeline.count(writer, field, now);
-        self.passed.add(1.0, now);
-        self.last_write = self.last_write.max(now);
+        self.add_passed(1.0, now);
     }
 
     pub fn add_by_anyone(&mut self, now: Time) {
         self.timeline.count_for_anyone(now);
-        self.passed.add(1.0, now);
-        self.last_write = self.last_write.max(now);
+        self.add_passed(1.0, now);
     }
 
     pub fn add_many(&mut self, writer: &Writer, writes: u32, from: Time, now: Time) {
         self.timeline
             .spread(std::slice::from_ref(writer), writes, from, now);
-        self.passed.add(writes.into(), now);
+        self.add_passed(writes.into(), now);
+    }
+
+    fn add_passed(&mut self, writes: f64, now: Time) {
+        self.passed.add(writes, now);
         self.last_write = self.last_write.max(now);
     }
 
@@ -101,8 +103,7 @@ impl Tally {
         let writes = self.passed.per_minute(self.passed.last()) * minutes;
         self.timeline
             .spread(writers, writes as u32, self.last_write, until);
-        self.passed.add(writes, until);
-        self.last_write = until;
+        self.add_passed(writes, until);
     }
 
     pub fn add_stopped(&mut self, writer: &Writer, writes: u32, from: Time, now: Time) {
@@ -157,7 +158,7 @@ impl Tally {
         });
         // Just after the first action, no write may have been counted yet.
         if passed + stopped > 0.0 || self.is_measured(now) {
-            record.writes_per_minute = ((passed + stopped) * 100.0).round() / 100.0;
+            record.writes_per_minute = hundredths(passed + stopped);
         }
         self.raise_peak(record.writes_per_minute, until);
         record.stored_per_minute = self

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::book::{Ledger, OVER_FIELDS};
+use super::book::Ledger;
 use super::live::{LiveLoop, Remark};
 use super::record::{Loop, State};
 use crate::config::Config;
@@ -41,9 +41,9 @@ impl Ledger {
     /// At the end of a log.
     pub fn end_all(&mut self, config: &Config, now: Time) {
         self.keep_up(config, now);
-        Vec::from_iter(self.live.keys().copied())
-            .into_iter()
-            .for_each(|id| self.end(id));
+        while let Some((id, _)) = self.live.first() {
+            self.end(*id);
+        }
     }
 
     fn end(&mut self, id: u64) {
@@ -165,12 +165,10 @@ impl Ledger {
                 .is_some_and(|owner| self.has_loop_over_fields(owner.key()));
         }
         // The writers of a loop also run into each other, and send what churnguard turns into no-ops.
-        let is_unstored = matches!(record.pattern, Pattern::Conflict | Pattern::NoOp);
+        let is_unstored = record.pattern.stores_nothing();
         !live.members.is_empty()
             && live.members.keys().all(|key| {
-                let mut causes =
-                    (OVER_FIELDS.iter()).filter_map(|pattern| self.loop_on(*key, *pattern));
-                causes.any(|cause| {
+                self.loops_over_fields(*key).any(|cause| {
                     !cause.is_suspect()
                         && (live.is_suspect() || (is_unstored && is_by_parties_of(live, cause)))
                 })
@@ -272,6 +270,5 @@ impl Ledger {
 }
 
 fn is_by_parties_of(effect: &LiveLoop, cause: &LiveLoop) -> bool {
-    let mut writers = effect.parties.found().iter();
-    writers.all(|writer| cause.parties.may_include(writer))
+    cause.parties.may_include_all(effect.parties.found())
 }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::config::Config;
 use crate::json::Change;
 use crate::loops::classify::{FieldPath, Label, changes_between};
-use crate::loops::ledger::{Field, Loop};
+use crate::loops::ledger::{Field, Loop, Member};
 use crate::loops::observation::Outcome;
 use crate::loops::thresholds::over_a_kind::OBJECT_GAP;
 use crate::loops::writer::Writer;
-use crate::model::{ObjectId, ObjectRef, Operation, Pattern, Write, is_state_key, managed_fields};
+use crate::model::{ObjectId, ObjectRef, Operation, Pattern, Write, ends_in_state_key};
 use crate::util::{BoundedMap, Span, Time, digest, printable};
 
 const MAX_COUNTS: usize = 4_000;
@@ -21,7 +21,7 @@ const KEPT_FOR: Span = Span::secs(20);
 /// Fewer no-ops or conflicts say too little about their pace.
 const FEWEST_REPEATS: u32 = 3;
 /// The users of a fight on many objects are learned from a few of them.
-pub const OBJECTS_ASKED_ABOUT: usize = 3;
+const OBJECTS_ASKED_ABOUT: usize = 3;
 const MAX_FIELDS: usize = 6;
 
 /// One writer's writes of one object that had the same outcome.
@@ -72,7 +72,7 @@ pub struct Reviewed<'a> {
 pub struct ReviewCounter {
     /// So that a healthy write takes no lock while there is nothing to learn from it.
     wants_stored_writes: AtomicBool,
-    counts: Mutex<BoundedMap<Count>>,
+    counts: Mutex<BoundedMap<Count, MAX_COUNTS>>,
     /// The leader's loops and suspects.
     loops: Mutex<Vec<Loop>>,
     /// A longer pause starts a count of no-ops or conflicts again.
@@ -83,7 +83,7 @@ impl Default for ReviewCounter {
     fn default() -> Self {
         ReviewCounter {
             wants_stored_writes: AtomicBool::new(false),
-            counts: Mutex::new(BoundedMap::new(MAX_COUNTS)),
+            counts: Mutex::default(),
             loops: Mutex::default(),
             longest_gap: Mutex::new(OBJECT_GAP),
         }
@@ -95,18 +95,9 @@ impl ReviewCounter {
     pub fn ask_about(&self, ledger: &[Loop]) {
         let stored = ledger
             .iter()
-            .filter(|found| !matches!(found.pattern, Pattern::NoOp | Pattern::Conflict));
+            .filter(|found| !found.pattern.stores_nothing());
         let loops: Vec<Loop> = stored
-            .map(|found| {
-                found.share_of(
-                    found
-                        .members
-                        .iter()
-                        .take(OBJECTS_ASKED_ABOUT)
-                        .cloned()
-                        .collect(),
-                )
-            })
+            .map(|found| found.share_of(members_to_ask_about(found)))
             .collect();
         // Never both locks at once: `count_stored` takes them in the other order.
         let has_conflicts =
@@ -143,9 +134,7 @@ impl ReviewCounter {
         let key = digest((object.key(), &writer_of(write, &[]), Outcome::Conflict));
         let had_conflicts = self.counts.lock().remove(key).is_some();
         let loops = self.loops.lock();
-        let mut of_kind = (loops.iter()).filter(|found| {
-            (found.object.group(), &*found.object.kind) == (object.group, object.kind)
-        });
+        let mut of_kind = (loops.iter()).filter(|found| found.is_of_kind(object));
         if write.operation == Operation::Create {
             if let Some(found) = of_kind.find(|found| is_made_by(found, write)) {
                 self.add(review, found.object.clone(), &[]);
@@ -153,14 +142,16 @@ impl ReviewCounter {
             return;
         }
         let mut candidates = of_kind
-            .filter(|found| has_member(found, object) || wants_any_object(found))
+            .filter(|found| {
+                found.has_member(object.namespace, object.name) || wants_any_object(found)
+            })
             .peekable();
         if candidates.peek().is_none() && !had_conflicts {
             return;
         }
         let changes = changes_between(&write.old, &write.new);
         match candidates.find(|found| is_write_of(found, write, &changes)) {
-            Some(found) if !has_member(found, object) && !had_conflicts => {
+            Some(found) if !found.has_member(object.namespace, object.name) && !had_conflicts => {
                 self.add(review, found.object.clone(), &changes);
             }
             None if !had_conflicts => {}
@@ -230,9 +221,9 @@ impl ReviewCounter {
     }
 }
 
-fn has_member(found: &Loop, object: ObjectId) -> bool {
-    let mut members = found.members.iter();
-    members.any(|member| member.is(object.namespace, object.name))
+pub fn members_to_ask_about(found: &Loop) -> Vec<Member> {
+    let members = found.members.iter();
+    members.take(OBJECTS_ASKED_ABOUT).cloned().collect()
 }
 
 fn wants_any_object(found: &Loop) -> bool {
@@ -249,13 +240,7 @@ fn field_of(change: &Change) -> Field {
 }
 
 fn writer_of(write: &Write, changes: &[Change]) -> Writer {
-    let entry = match write.operation {
-        Operation::Create => write.new.managed_fields.items().next(),
-        _ if changes.is_empty() && write.is_stale() => None,
-        _ => managed_fields::writers_entry(&write.old, &write.new, changes),
-    };
-    let manager = (write.field_manager.clone()).or_else(|| entry?.get("manager").as_str());
-    Writer::new(&write.user, &manager.unwrap_or_default())
+    Writer::new(&write.user, &write.manager_as_watched(changes))
 }
 
 fn is_made_by(found: &Loop, create: &Write) -> bool {
@@ -270,19 +255,12 @@ fn is_made_by(found: &Loop, create: &Write) -> bool {
 
 fn is_write_of(found: &Loop, write: &Write, changes: &[Change]) -> bool {
     // A held value shows in churnguard's annotation, and a Scale has a path of its own.
-    let is_held = |change: &Change| {
-        change
-            .path
-            .last()
-            .and_then(|last| last.key())
-            .is_some_and(is_state_key)
-    };
     let mut all = changes.iter();
     found.is_over_fields()
         && (write.subresource == "scale" && found.has_field_under(&["spec"])
             || (found.fields.is_empty() && changes.is_empty())
             || all.any(|change| {
                 found.field_at(&change.path).is_some()
-                    || (is_held(change) && write.subresource.is_empty())
+                    || (ends_in_state_key(&change.path) && write.subresource.is_empty())
             }))
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::counter::OBJECTS_ASKED_ABOUT;
+use super::counter::members_to_ask_about;
 use crate::loops::ledger::{Loop, Member};
 use crate::model::{GroupKind, Pattern};
 use crate::util::{Span, Time, TokenBucket, digest};
@@ -47,18 +47,10 @@ struct Schedule {
     last_wanted: Time,
 }
 
+#[derive(Default)]
 pub struct Probes {
     schedules: HashMap<u64, Schedule>,
     starts: TokenBucket,
-}
-
-impl Default for Probes {
-    fn default() -> Self {
-        Probes {
-            schedules: HashMap::default(),
-            starts: TokenBucket::full(Time::EPOCH),
-        }
-    }
 }
 
 impl Probe {
@@ -83,7 +75,7 @@ impl Probe {
             .times(GAPS_PER_PROBE)
             .max(SHORTEST_PROBE)
             .min(LONGEST_PROBE);
-        if matches!(found.pattern, Pattern::NoOp | Pattern::Conflict) {
+        if found.pattern.stores_nothing() {
             probe.keeps_up = Some(found.id);
             if !found.is_cut() && found.members.len() <= MAX_NAMES {
                 probe.objects.clone_from(&found.members);
@@ -97,12 +89,7 @@ impl Probe {
         if found.goes_round_a_kind() {
             probe.lasts = SHORTEST_PROBE;
         } else if found.pattern != Pattern::Flood {
-            probe.objects = found
-                .members
-                .iter()
-                .take(OBJECTS_ASKED_ABOUT)
-                .cloned()
-                .collect();
+            probe.objects = members_to_ask_about(found);
         }
         probe.needs_status = found.may_write_status();
         probe.needs_scale = found.fields.iter().any(|field| {
@@ -130,17 +117,15 @@ impl Probes {
         self.schedules.retain(|_, schedule| {
             now < schedule.until || now - schedule.last_wanted < LONGEST_PAUSE
         });
-        let mut running = self
-            .schedules
-            .values()
-            .filter(|schedule| now < schedule.until)
-            .count();
+        let mut running = self.running(now).count();
         for probe in wanted {
             let key = probe.key();
             let known = self.schedules.get_mut(&key);
-            let pause = known.as_ref().map_or(FIRST_PAUSE, |known| {
-                known.pause.times(2.0).min(LONGEST_PAUSE)
-            });
+            let pause = match &known {
+                _ if probe.keeps_up.is_some() => BETWEEN_LOOKS,
+                Some(known) => known.pause.times(2.0).min(LONGEST_PAUSE),
+                None => FIRST_PAUSE,
+            };
             match known {
                 Some(known) if now < known.next => {
                     known.last_wanted = now;
@@ -148,7 +133,7 @@ impl Probes {
                 }
                 // The search that has found it has only just seen it.
                 None if probe.keeps_up.is_some() => {
-                    self.schedule(probe, now, BETWEEN_LOOKS, now);
+                    self.schedule(probe, now, pause, now);
                     continue;
                 }
                 _ => {}
@@ -160,20 +145,17 @@ impl Probes {
                     .is_ok()
             {
                 running += 1;
-                let pause = if probe.keeps_up.is_some() {
-                    BETWEEN_LOOKS
-                } else {
-                    pause
-                };
                 let until = now + probe.lasts;
                 self.schedule(probe, until, pause, now);
             }
         }
-        let running = self
-            .schedules
-            .values()
-            .filter(|schedule| now < schedule.until);
-        running.map(|schedule| schedule.probe.clone()).collect()
+        self.running(now).cloned().collect()
+    }
+
+    fn running(&self, now: Time) -> impl Iterator<Item = &Probe> {
+        let schedules = self.schedules.values();
+        let running = schedules.filter(move |schedule| now < schedule.until);
+        running.map(|schedule| &schedule.probe)
     }
 
     fn schedule(&mut self, probe: Probe, until: Time, pause: Span, now: Time) {

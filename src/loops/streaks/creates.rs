@@ -1,15 +1,15 @@
 //! Follows creates and deletes: of one name, and of the names that belong together.
 
+use std::borrow::Cow;
+
 use super::detection::{Detection, Flood, Sighting};
 use super::flood::{Circumstances, FloodStreak};
 use super::recreate::NameStreak;
 use crate::json::Node;
 use crate::loops::classify::Changes;
 use crate::loops::observation::Observation;
-use crate::model::helm_revisions_prefix;
-use crate::model::{ObjectRef, group_of};
+use crate::model::{ObjectRef, group_of, helm_revisions_prefix};
 use crate::util::{BoundedMap, Span, Time, digest};
-use std::borrow::Cow;
 
 const MAX_NAMES: usize = 3_500;
 const MAX_FLOODS: usize = 1_700;
@@ -18,11 +18,12 @@ const MAX_BUSY_OWNERS: usize = 200;
 const COLLISION_LASTS: Span = Span::secs(60);
 const CREATES_OF_A_BUSY_OWNER: u32 = 3;
 
+#[derive(Default)]
 pub struct CreateStreaks {
-    names: BoundedMap<NameStreak>,
-    floods: BoundedMap<FloodStreak>,
+    names: BoundedMap<NameStreak, MAX_NAMES>,
+    floods: BoundedMap<FloodStreak, MAX_FLOODS>,
     /// By UID, the owners for which the control plane creates objects in quick succession.
-    busy_owners: BoundedMap<BusyOwner>,
+    busy_owners: BoundedMap<BusyOwner, MAX_BUSY_OWNERS>,
 }
 
 #[derive(Default)]
@@ -71,20 +72,10 @@ impl<'a> Siblings<'a> {
     }
 }
 
-impl Default for CreateStreaks {
-    fn default() -> Self {
-        CreateStreaks {
-            names: BoundedMap::new(MAX_NAMES),
-            floods: BoundedMap::new(MAX_FLOODS),
-            busy_owners: BoundedMap::new(MAX_BUSY_OWNERS),
-        }
-    }
-}
-
 impl CreateStreaks {
     pub fn add_create(&mut self, create: Sighting) -> Option<Detection> {
         let name = self.streak_of(create);
-        let is_new_name = name.is_new();
+        let is_new_name = !name.creates.is_running();
         let recreate = name.add_create(create);
         match Siblings::of(create.observation) {
             Some(siblings) if is_new_name => self.add_sibling(&siblings, create),
@@ -93,7 +84,7 @@ impl CreateStreaks {
     }
 
     pub fn add_delete(&mut self, delete: Sighting) {
-        self.streak_of(delete).add_delete(delete.observation.time);
+        self.streak_of(delete).add_delete(delete.now);
         if let Some(siblings) = Siblings::of(delete.observation)
             && let Some(flood) = self.floods.get_mut(siblings.key)
         {
@@ -114,33 +105,29 @@ impl CreateStreaks {
         });
         if has_collided {
             self.busy_owner(update.observation.object.uid)
-                .last_collision = update.observation.time;
+                .last_collision = update.now;
         }
     }
 
     fn busy_owner(&mut self, uid: &str) -> &mut BusyOwner {
-        self.busy_owners.entry(
-            digest(uid),
-            |owner| owner.last_create.max(owner.last_collision),
-            BusyOwner::default,
-        )
+        self.busy_owners.entry_or_default(digest(uid), |owner| {
+            owner.last_create.max(owner.last_collision)
+        })
     }
 
     fn streak_of(&mut self, sighting: Sighting) -> &mut NameStreak {
-        self.names.entry(
-            sighting.object,
-            |name| name.worth(&sighting.config.loops, sighting.observation.time),
-            NameStreak::default,
-        )
+        let window = sighting.config.loops.window;
+        self.names.entry_or_default(sighting.object, |name| {
+            (
+                name.creates.priority(window, sighting.now),
+                name.creates.last,
+            )
+        })
     }
 
     fn add_sibling(&mut self, siblings: &Siblings, create: Sighting) -> Option<Detection> {
-        let Observation {
-            object,
-            content,
-            time: now,
-            ..
-        } = *create.observation;
+        let object = create.observation.object;
+        let now = create.now;
         let config = &create.config.loops;
         let is_by_control_plane = create.writer.is_control_plane();
         // With no owner to provoke it, the control plane only follows the cluster's size.
@@ -152,16 +139,14 @@ impl CreateStreaks {
         let circumstances = Circumstances {
             writer: create.writer,
             // Of an object that is not seen as it was stored, the delete cannot be recognised.
-            sees_deletes: content.uid.exists(),
+            sees_deletes: create.observation.content.uid.exists(),
             are_helm_revisions: siblings.are_helm_revisions,
             has_collisions: owner
                 .is_some_and(|owner| now - owner.last_collision <= COLLISION_LASTS),
         };
-        let flood = self.floods.entry(
-            siblings.key,
-            |flood| flood.worth(config, now),
-            FloodStreak::default,
-        );
+        let flood = self
+            .floods
+            .entry_or_default(siblings.key, |flood| flood.priority(config, now));
 
         flood.add_create(
             siblings.prefix.as_deref().unwrap_or(object.name),

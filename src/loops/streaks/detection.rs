@@ -3,11 +3,12 @@
 use super::streak::Streak;
 use crate::config::Config;
 use crate::json::Step;
-use crate::loops::classify::Label;
+use crate::loops::classify::{Explanation, Label};
+use crate::loops::ledger::Field;
 use crate::loops::observation::Observation;
 use crate::loops::writer::{LastWriters, WriterId};
 use crate::model::{Evidence, ObjectRef, Pattern};
-use crate::util::Span;
+use crate::util::{Span, Time};
 
 /// An observation, with the keys that the detector has made for it.
 #[derive(Clone, Copy)]
@@ -16,6 +17,15 @@ pub struct Sighting<'a> {
     pub object: u64,
     pub writer: WriterId,
     pub config: &'a Config,
+    /// The observation's time.
+    pub now: Time,
+}
+
+impl Sighting<'_> {
+    /// What holds for every field of the write.
+    pub fn explanation(&self) -> Option<Explanation> {
+        Explanation::of_write(self.observation.object, self.writer, self.config)
+    }
 }
 
 /// A streak that has met a threshold with its latest write.
@@ -23,6 +33,7 @@ pub struct Sighting<'a> {
 pub struct Detection {
     pub pattern: Pattern,
     pub evidence: Option<Evidence>,
+    pub fields: Vec<Field>,
     pub writers: LastWriters,
     pub streak: Streak,
     /// It may be a loop, and is none yet or cannot be told from work.
@@ -44,7 +55,7 @@ pub struct Flood {
     pub count: u32,
 }
 
-/// A detection, and the fields that it is about.
+/// A detection whose fields still have their keys spelled out, for `loops.ignore`.
 pub struct Found<'a> {
     pub detection: Detection,
     pub fields: Vec<(&'a [Step<'a>], Label)>,
@@ -55,6 +66,7 @@ impl Detection {
         Detection {
             pattern,
             evidence: None,
+            fields: Vec::new(),
             writers: LastWriters::only(writer),
             streak,
             is_suspect: false,

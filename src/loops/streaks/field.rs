@@ -6,15 +6,12 @@ use super::streak::Streak;
 use crate::config::LoopSettings;
 use crate::loops::classify::{Changes, Explanation, FieldChange, Fingerprint, Label};
 use crate::loops::thresholds::Run;
+use crate::loops::thresholds::on_a_field::{
+    BETWEEN_UNDOS, NEW_VALUES_IN_A_ROW, VALUES_OF_A_FIELD, VALUES_OF_A_LIST,
+};
 use crate::loops::writer::{LastWriters, WriterId};
 use crate::model::{Evidence, Pattern};
 use crate::util::{Span, Time};
-
-/// Undos that come closer together than this are one burst, and count once.
-const BETWEEN_UNDOS: Span = Span::secs(1);
-const VALUES_OF_A_FIELD: usize = 4;
-/// A dozen owners may each put themselves into one list.
-const VALUES_OF_A_LIST: usize = 16;
 
 /// One write's change of one field.
 pub struct FieldWrite<'a> {
@@ -80,7 +77,7 @@ enum Request {
 }
 
 /// One change, beside what is remembered of the field.
-struct Turn<'a> {
+struct NextWrite<'a> {
     write: &'a FieldWrite<'a>,
     config: &'a LoopSettings,
     now: Time,
@@ -88,7 +85,7 @@ struct Turn<'a> {
     explanation: Option<Explanation>,
 }
 
-impl Turn<'_> {
+impl NextWrite<'_> {
     fn is_quick(&self) -> bool {
         self.gap <= self.config.max_gap
     }
@@ -100,16 +97,16 @@ impl Turn<'_> {
 
 impl FieldStreak {
     /// When room is needed, what looks most like a loop stays.
-    pub fn worth(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
+    pub fn priority(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
         let silence = now - self.changes.last;
-        let mut worth = 0;
+        let mut priority = 0;
         if silence <= config.window {
-            worth += self.contested_undos.min(1000) * 2;
+            priority += self.contested_undos.min(1000) * 2;
         }
         if silence <= config.max_gap {
-            worth += self.undos_since_pause.min(1000) + self.idle_values.count / 2;
+            priority += self.undos_since_pause.min(1000) + self.idle_values.count / 2;
         }
-        (worth, self.changes.last)
+        (priority, self.changes.last)
     }
 
     pub fn is_new(&self) -> bool {
@@ -124,7 +121,7 @@ impl FieldStreak {
             && write.change.is_in("status")
             && self.changes.is_running()
             && write.generation != self.last_generation;
-        let turn = Turn {
+        let next = NextWrite {
             write,
             config,
             now,
@@ -132,30 +129,30 @@ impl FieldStreak {
             explanation: (follows_new_spec.then_some(Explanation::NewGeneration))
                 .or(write.explanation),
         };
-        let is_undo = self.is_undo(&turn);
+        let is_undo = self.is_undo(&next);
         self.new_values_in_a_row = if is_undo {
             0
         } else {
             self.new_values_in_a_row.saturating_add(1)
         };
-        let novelty = self.novelty(&turn);
-        self.follow_request(&turn);
-        let is_contested = self.request == Request::None && self.is_contested(is_undo, &turn);
-        let is_idle = self.count_idle_value(is_undo, &turn);
-        if self.ends_the_run(is_undo, &turn) {
+        let novelty = self.novelty(&next);
+        self.follow_request(&next);
+        let is_contested = self.request == Request::None && self.is_contested(is_undo, &next);
+        let is_idle = self.count_idle_value(is_undo, &next);
+        if self.ends_the_run(is_undo, &next) {
             self.changes.end();
             self.contested_undos = 0;
             self.alternations = 0;
         }
-        self.count_change(is_undo, &turn);
+        self.count_change(is_undo, &next);
         self.remember(write);
         if is_contested && !self.writers.are_people() {
-            self.count_contested_undo(&turn);
+            self.count_contested_undo(&next);
         }
         Recorded {
             label: write.changes.label_of(write.change, is_undo),
             novelty,
-            detection: self.detection(is_contested, is_idle, &turn),
+            detection: self.detection(is_contested, is_idle, &next),
         }
     }
 
@@ -173,48 +170,48 @@ impl FieldStreak {
         self.writers.add(rival);
     }
 
-    fn is_undo(&self, turn: &Turn) -> bool {
-        let FieldWrite { change, writer, .. } = *turn.write;
+    fn is_undo(&self, next: &NextWrite) -> bool {
+        let FieldWrite { change, writer, .. } = *next.write;
         let has_had_value = self.changes.is_running()
-            && turn.gap <= turn.config.window
+            && next.gap <= next.config.window
             && (self.values.contains(&change.new) || change.is_order());
         // KEDA and its HPA hand a workload to each other through `scale`, as slowly as its load moves.
         let is_handover =
-            turn.write.changes.subresource == "scale" && self.was_through_scale && !turn.is_quick();
+            next.write.changes.subresource == "scale" && self.was_through_scale && !next.is_quick();
         let is_by_another = self.writers.latest.is_known_to_differ(writer) && !is_handover;
         has_had_value
-            && match turn.write.explanation {
+            && match next.write.explanation {
                 Some(Explanation::Scaling) => {
-                    is_by_another || (turn.is_quick() && self.values.first() == Some(&change.new))
+                    is_by_another || (next.is_quick() && self.values.first() == Some(&change.new))
                 }
                 Some(Explanation::Load | Explanation::ControlPlane) => {
-                    is_by_another || self.answers_a_removal(turn)
+                    is_by_another || self.answers_a_removal(next)
                 }
                 _ => true,
             }
     }
 
     /// A removal names no field manager. Whoever undoes it at once is unlikely to have meant it.
-    fn answers_a_removal(&self, turn: &Turn) -> bool {
-        let change = turn.write.change;
+    fn answers_a_removal(&self, next: &NextWrite) -> bool {
+        let change = next.write.change;
         // What follows the load comes and goes by one writer's hand.
-        let is_expected = turn.moves_by_itself() && !change.is_in("metadata");
-        turn.is_quick()
+        let is_expected = next.moves_by_itself() && !change.is_in("metadata");
+        next.is_quick()
             && !is_expected
             && change.is_addition()
             && !self.writers.latest.has_manager()
     }
 
-    fn follow_request(&mut self, turn: &Turn) {
-        let change = turn.write.change;
+    fn follow_request(&mut self, next: &NextWrite) {
+        let change = next.write.change;
         self.request = match self.request {
             _ if !change.is_annotation() => Request::None,
-            _ if change.is_addition() && (turn.is_quick() || turn.write.is_by_deploy_tool) => {
+            _ if change.is_addition() && (next.is_quick() || next.write.is_by_deploy_tool) => {
                 Request::None
             }
             Request::Served if change.is_addition() => Request::Served,
             _ if change.is_addition() => Request::Made,
-            Request::Made | Request::Served if change.is_removal() && turn.is_quick() => {
+            Request::Made | Request::Served if change.is_removal() && next.is_quick() => {
                 Request::Served
             }
             _ => Request::None,
@@ -223,64 +220,65 @@ impl FieldStreak {
 
     /// Whether the change counts toward a fight however slow that is. Otherwise one writer may only
     /// be doing its job.
-    fn is_contested(&self, is_undo: bool, turn: &Turn) -> bool {
-        let FieldWrite { change, writer, .. } = *turn.write;
+    fn is_contested(&self, is_undo: bool, next: &NextWrite) -> bool {
+        let FieldWrite { change, writer, .. } = *next.write;
         let is_never_work = match change.evidence {
             Some(Evidence::Order | Evidence::Rollout | Evidence::Quantity) => true,
-            Some(Evidence::NeverRests) => turn.is_quick(),
+            Some(Evidence::NeverRests) => next.is_quick(),
             _ => false,
         };
         // Only a watch knows this little. A label that is taken off at once was not wanted.
         let is_unwanted = writer.is_unknown()
             && change.is_removal()
             && change.is_in("metadata")
-            && turn.is_quick()
-            && !turn.moves_by_itself();
+            && next.is_quick()
+            && !next.moves_by_itself();
         let is_by_another = self.writers.latest.is_known_to_differ(writer);
-        (is_undo && (is_by_another || is_never_work || is_unwanted)) || self.answers_a_removal(turn)
+        (is_undo && (is_by_another || is_never_work || is_unwanted)) || self.answers_a_removal(next)
     }
 
-    fn novelty(&self, turn: &Turn) -> Novelty {
-        if turn.moves_by_itself() {
+    fn novelty(&self, next: &NextWrite) -> Novelty {
+        if next.moves_by_itself() {
             Novelty::None
         } else if !self.changes.is_running() {
             Novelty::FirstChange
-        } else if self.new_values_in_a_row >= 2 && turn.gap <= turn.config.max_gap.times(5.0) {
+        } else if self.new_values_in_a_row >= NEW_VALUES_IN_A_ROW
+            && next.gap <= next.config.max_gap.times(5.0)
+        {
             Novelty::Again
         } else {
-            // One side of a fight may write a new value each time.
             Novelty::None
         }
     }
 
     /// Whether what came before this write is no longer part of a fight.
-    fn ends_the_run(&self, is_undo: bool, turn: &Turn) -> bool {
-        let has_moved_on = self.new_values_in_a_row >= 2;
-        let follows_load = !is_undo && turn.moves_by_itself() && self.writers.other.is_none();
-        let longest_pause = if self.is_fight(turn.config) {
-            self.changes.silence(turn.config)
+    fn ends_the_run(&self, is_undo: bool, next: &NextWrite) -> bool {
+        let has_moved_on = self.new_values_in_a_row >= NEW_VALUES_IN_A_ROW;
+        let follows_load = !is_undo && next.moves_by_itself() && self.writers.other.is_none();
+        let longest_pause = if self.is_fight(next.config) {
+            self.changes.silence(next.config)
         } else {
-            turn.config.window
+            next.config.window
         };
         has_moved_on
             || follows_load
-            || turn.explanation == Some(Explanation::NewGeneration)
-            || turn.gap > longest_pause
+            || next.explanation == Some(Explanation::NewGeneration)
+            || next.gap > longest_pause
     }
 
-    fn count_change(&mut self, is_undo: bool, turn: &Turn) {
-        if !self.changes.is_running() || !turn.is_quick() {
+    fn count_change(&mut self, is_undo: bool, next: &NextWrite) {
+        if !self.changes.is_running() || !next.is_quick() {
             self.since_pause.end();
             self.undos_since_pause = 0;
         }
-        self.changes.add(turn.config.window, turn.now);
-        self.since_pause.add(turn.config.max_gap, turn.now);
+        self.changes.add(next.config.window, next.now);
+        self.since_pause.add(next.config.max_gap, next.now);
         self.undos_since_pause = self.undos_since_pause.saturating_add(is_undo.into());
 
-        let change = turn.write.change;
+        let change = next.write.change;
         let alternates = self.values.first() == Some(&change.new)
-            && turn.gap > BETWEEN_UNDOS
-            && turn.explanation.is_none()
+            && next.gap > BETWEEN_UNDOS
+            && next.explanation.is_none()
             && !(change.is_a_state || change.is_addition() || change.is_removal());
         self.alternations = if alternates {
             self.alternations.saturating_add(1)
@@ -289,24 +287,24 @@ impl FieldStreak {
         };
     }
 
-    fn count_contested_undo(&mut self, turn: &Turn) {
+    fn count_contested_undo(&mut self, next: &NextWrite) {
         if self.contested_undos == 0 || !self.writers.all().any(WriterId::is_person) {
             self.has_patient_person = false;
         }
-        if turn.write.writer.is_person() {
-            self.has_patient_person = !turn.is_quick();
+        if next.write.writer.is_person() {
+            self.has_patient_person = !next.is_quick();
         }
-        if self.contested_undos == 0 || turn.now - self.last_contested_undo >= BETWEEN_UNDOS {
+        if self.contested_undos == 0 || next.now - self.last_contested_undo >= BETWEEN_UNDOS {
             self.contested_undos = self.contested_undos.saturating_add(1);
-            self.last_contested_undo = turn.now;
+            self.last_contested_undo = next.now;
         }
     }
 
     /// Returns whether the values that are no progress have met their threshold.
-    fn count_idle_value(&mut self, is_undo: bool, turn: &Turn) -> bool {
-        match turn.write.idle_run {
-            Some(run) if !is_undo && turn.explanation.is_none() => {
-                (self.idle_values).add_toward(&run.threshold(turn.config), turn.config, turn.now)
+    fn count_idle_value(&mut self, is_undo: bool, next: &NextWrite) -> bool {
+        match next.write.idle_run {
+            Some(run) if !is_undo && next.explanation.is_none() => {
+                (self.idle_values).add_toward(&run.threshold(next.config), next.config, next.now)
             }
             _ => {
                 self.idle_values.end();
@@ -332,15 +330,15 @@ impl FieldStreak {
         self.writers.add(write.writer);
     }
 
-    fn detection(&self, is_contested: bool, is_idle: bool, turn: &Turn) -> Option<Detection> {
-        let FieldWrite { change, writer, .. } = *turn.write;
-        let is_fight = self.is_fight(turn.config);
+    fn detection(&self, is_contested: bool, is_idle: bool, next: &NextWrite) -> Option<Detection> {
+        let FieldWrite { change, writer, .. } = *next.write;
+        let is_fight = self.is_fight(next.config);
         if is_idle && !is_fight {
             let detection = Detection::by(writer, Pattern::HotWriter, self.idle_values);
             return Some(detection.with_evidence(change.evidence));
         }
         let has_rivals = is_contested && self.contested_undos > 0 && self.writers.other.is_some();
-        let is_suspect = has_rivals || self.alternations >= turn.config.fight_cycles;
+        let is_suspect = has_rivals || self.alternations >= next.config.fight_cycles;
         (is_fight || is_suspect).then(|| Detection {
             writers: self.writers,
             is_suspect: !is_fight,

@@ -31,7 +31,7 @@ pub struct Circumstances {
 }
 
 impl FloodStreak {
-    pub fn worth(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
+    pub fn priority(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
         let is_live = now - self.creates.last <= config.window;
         (if is_live { self.piled_up } else { 0 }, self.creates.last)
     }

@@ -7,10 +7,9 @@ use foldhash::HashMap;
 
 use super::detection::{Detection, Sighting};
 use super::streak::Streak;
-use crate::loops::classify::Fingerprint;
 use crate::loops::ledger::Field;
 use crate::loops::thresholds::over_a_kind::{
-    LASTING, OBJECT_GAP, PER_SECOND, PER_SECOND_AT_ANY_GAP,
+    GAPS_TO_DROP_OUT, LASTING, LONGEST_GAP, OBJECT_GAP, PER_SECOND, PER_SECOND_AT_ANY_GAP, SPEED_UP,
 };
 use crate::loops::writer::WriterId;
 use crate::model::{Evidence, Pattern};
@@ -20,10 +19,6 @@ const MAX_STREAKS: usize = 64;
 /// Of all streaks together. One may take half.
 const MAX_OBJECTS: usize = 20_000;
 const BETWEEN_SUMS: Span = Span::millis(500);
-/// An object has dropped out once it has missed this many of its turns.
-const MISSED_TURNS: f64 = 2.5;
-/// An object that is written so many times as often as before has a new pace.
-const SPEED_UP: f64 = 4.0;
 
 /// One or more writes that achieve nothing.
 pub struct IdleWrite<'a> {
@@ -46,13 +41,13 @@ pub enum Certainty {
     MayBeWork,
 }
 
-struct ObjectTurns {
+struct ObjectWrites {
     since: Time,
     last: Time,
     writes: u32,
 }
 
-impl ObjectTurns {
+impl ObjectWrites {
     fn gap(&self) -> Span {
         (self.last - self.since).times(1.0 / f64::from(self.writes))
     }
@@ -85,11 +80,11 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, turns: &ObjectTurns) {
+    fn add(&mut self, object: &ObjectWrites) {
         self.objects += 1;
-        self.writes = self.writes.saturating_add(turns.writes);
-        if turns.has_rhythm() {
-            self.per_second += 1.0 / turns.gap().as_secs_f64().max(0.001);
+        self.writes = self.writes.saturating_add(object.writes);
+        if object.has_rhythm() {
+            self.per_second += 1.0 / object.gap().as_secs_f64().max(0.001);
         }
     }
 }
@@ -101,42 +96,30 @@ struct KindStreak {
     certainty: Certainty,
     writer: WriterId,
     writes: Streak,
-    objects: HashMap<u64, ObjectTurns>,
+    objects: HashMap<u64, ObjectWrites>,
     all: Sum,
     /// Those that are written at least every [`OBJECT_GAP`].
     quick: Sum,
     summed: Time,
 }
 
+#[derive(Default)]
 pub struct KindStreaks {
-    streaks: BoundedMap<KindStreak>,
+    streaks: BoundedMap<KindStreak, MAX_STREAKS>,
     /// By kind and manager: the streak of its last sampled write, and how long that object had waited.
-    latest: BoundedMap<(u64, Span, Time)>,
-}
-
-impl Default for KindStreaks {
-    fn default() -> Self {
-        KindStreaks {
-            streaks: BoundedMap::new(MAX_STREAKS),
-            latest: BoundedMap::new(MAX_STREAKS),
-        }
-    }
+    latest: BoundedMap<(u64, Span, Time), MAX_STREAKS>,
 }
 
 fn manager_on_kind(sighting: Sighting) -> u64 {
-    let object = sighting.observation.object;
-    let manager: Fingerprint = sighting.writer.manager();
-    digest((object.group, object.kind, manager))
+    digest((
+        sighting.observation.object.kind_key(),
+        sighting.writer.manager(),
+    ))
 }
 
 impl KindStreaks {
-    /// Returns the detection with the fields of its streak.
-    pub fn add(
-        &mut self,
-        sighting: Sighting,
-        write: &IdleWrite,
-    ) -> Option<(Detection, Vec<Field>)> {
-        let now = sighting.observation.time;
+    pub fn add(&mut self, sighting: Sighting, write: &IdleWrite) -> Option<Detection> {
+        let now = sighting.now;
         let latest_key = manager_on_kind(sighting);
         let key = digest((
             latest_key,
@@ -146,12 +129,12 @@ impl KindStreaks {
             write.fields,
         ));
         if write.pattern == Pattern::HotWriter {
-            let latest = (key, now - write.since, now);
-            *self.latest.entry(latest_key, |(.., at)| *at, || latest) = latest;
+            self.latest
+                .insert(latest_key, |(.., at)| *at, (key, now - write.since, now));
         }
         self.streaks.entry(
             key,
-            |streak| (now - streak.writes.last <= OBJECT_GAP, streak.writes.count),
+            |streak| streak.writes.priority(OBJECT_GAP, now),
             || KindStreak::new(sighting.writer, write),
         );
         self.add_to(key, sighting, write.writes, write.since)
@@ -165,9 +148,9 @@ impl KindStreaks {
     }
 
     /// An unsampled write is taken to be like its manager's last sampled one.
-    pub fn add_unsampled(&mut self, sighting: Sighting) -> Option<(Detection, Vec<Field>)> {
+    pub fn add_unsampled(&mut self, sighting: Sighting) -> Option<Detection> {
         let (key, gap, sampled) = *self.latest.get(manager_on_kind(sighting))?;
-        let now = sighting.observation.time;
+        let now = sighting.now;
         (now - sampled <= OBJECT_GAP).then(|| self.add_to(key, sighting, 1, now.before(gap)))?
     }
 
@@ -177,8 +160,8 @@ impl KindStreaks {
         sighting: Sighting,
         writes: u32,
         since: Time,
-    ) -> Option<(Detection, Vec<Field>)> {
-        let now = sighting.observation.time;
+    ) -> Option<Detection> {
+        let now = sighting.now;
         let objects: usize = self
             .streaks
             .values()
@@ -192,22 +175,19 @@ impl KindStreaks {
         let streak = self.streaks.get_mut(key)?;
         // A pod's counts come some seconds late.
         let first = if writes > 1 { since } else { now };
-        streak
-            .writes
-            .add_many(writes, first, OBJECT_GAP.times(1.5), now);
+        streak.writes.add_many(writes, first, LONGEST_GAP, now);
         let has_room = objects < MAX_OBJECTS && streak.objects.len() < MAX_OBJECTS / 2;
         if has_room || streak.objects.contains_key(&sighting.object) {
-            let first = ObjectTurns {
+            let first = ObjectWrites {
                 since,
                 last: now,
                 writes: 0,
             };
-            let turns = streak.objects.entry(sighting.object).or_insert(first);
-            turns.add(writes, now);
+            let object = streak.objects.entry(sighting.object).or_insert(first);
+            object.add(writes, now);
         }
         streak.sum_up(now);
-        let detection = streak.detection(streak.objects.get(&sighting.object)?)?;
-        Some((detection, streak.fields.clone()))
+        streak.detection(streak.objects.get(&sighting.object)?)
     }
 }
 
@@ -232,20 +212,20 @@ impl KindStreak {
             return;
         }
         self.summed = now;
-        self.objects.retain(|_, turns| {
-            now - turns.last <= turns.gap().times(MISSED_TURNS).max(OBJECT_GAP.times(1.5))
+        self.objects.retain(|_, object| {
+            now - object.last <= object.gap().times(GAPS_TO_DROP_OUT).max(LONGEST_GAP)
         });
         self.all = Sum::default();
         self.quick = Sum::default();
-        for turns in self.objects.values() {
-            self.all.add(turns);
-            if turns.gap() <= OBJECT_GAP {
-                self.quick.add(turns);
+        for object in self.objects.values() {
+            self.all.add(object);
+            if object.gap() <= OBJECT_GAP {
+                self.quick.add(object);
             }
         }
     }
 
-    fn detection(&self, turns: &ObjectTurns) -> Option<Detection> {
+    fn detection(&self, object: &ObjectWrites) -> Option<Detection> {
         let achieves_nothing = self.certainty == Certainty::AchievesNothing;
         let is_quick = self.quick.per_second >= PER_SECOND;
         let (sum, is_suspect) = if self.all.per_second - self.quick.per_second
@@ -253,7 +233,7 @@ impl KindStreak {
             || (self.all.per_second >= PER_SECOND_AT_ANY_GAP && !is_quick)
         {
             (self.all, self.certainty == Certainty::MayBeWork)
-        } else if is_quick && turns.gap() <= OBJECT_GAP.times(1.5) && turns.has_rhythm() {
+        } else if is_quick && object.gap() <= LONGEST_GAP && object.has_rhythm() {
             let is_many = self.quick.per_second >= PER_SECOND_AT_ANY_GAP;
             let is_loop =
                 achieves_nothing || (is_many && self.certainty == Certainty::MayBeHeartbeat);
@@ -267,8 +247,9 @@ impl KindStreak {
         streak.count = streak.count.min(sum.writes);
         (sum.objects > 1 && streak.duration() >= LASTING).then(|| Detection {
             is_suspect,
-            objects: Some((sum.objects, turns.gap())),
+            objects: Some((sum.objects, object.gap())),
             evidence: self.evidence,
+            fields: self.fields.clone(),
             ..Detection::by(self.writer, self.pattern, streak)
         })
     }

@@ -7,21 +7,12 @@ const MAX_NODES: usize = 1_700;
 /// A kubelet stores its Node's status every five minutes.
 const RECENT: Span = Span::secs(6 * 60);
 
+#[derive(Default)]
 pub struct LeavingNodes {
     /// By a digest of the name.
-    nodes: BoundedMap<Time>,
+    nodes: BoundedMap<Time, MAX_NODES>,
     last_leaving: Time,
     last_seen: Time,
-}
-
-impl Default for LeavingNodes {
-    fn default() -> Self {
-        LeavingNodes {
-            nodes: BoundedMap::new(MAX_NODES),
-            last_leaving: Time::EPOCH,
-            last_seen: Time::EPOCH,
-        }
-    }
 }
 
 impl LeavingNodes {
@@ -50,7 +41,7 @@ impl LeavingNodes {
         if self.nodes.get(key).is_some() {
             return None;
         }
-        self.nodes.entry(key, |since| *since, || write.time);
+        self.nodes.insert(key, |since| *since, write.time);
         self.last_leaving = write.time;
         Some(key)
     }

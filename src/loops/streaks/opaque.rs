@@ -19,13 +19,8 @@ struct OpaqueStreak {
     turns: u32,
 }
 
-pub struct OpaqueStreaks(BoundedMap<OpaqueStreak>);
-
-impl Default for OpaqueStreaks {
-    fn default() -> Self {
-        OpaqueStreaks(BoundedMap::new(MAX_STREAKS))
-    }
-}
+#[derive(Default)]
+pub struct OpaqueStreaks(BoundedMap<OpaqueStreak, MAX_STREAKS>);
 
 impl OpaqueStreaks {
     pub fn add(&mut self, update: Sighting, is_status: bool) -> Option<Detection> {
@@ -33,19 +28,12 @@ impl OpaqueStreaks {
         if is_status && update.writer.is_control_plane() {
             return None;
         }
-        let now = update.observation.time;
+        let now = update.now;
         let config = &update.config.loops;
         // A controller that answers each new spec in `status` is no rival of the spec's writer.
-        let streak = self.0.entry(
-            digest((update.object, is_status)),
-            |streak| {
-                (
-                    now - streak.pace.last() <= config.max_gap,
-                    streak.pace.streak.count,
-                )
-            },
-            OpaqueStreak::default,
-        );
+        let key = digest((update.object, is_status));
+        let streak =
+            (self.0).entry_or_default(key, |one| one.pace.streak.priority(config.max_gap, now));
         let is_new_turn = streak.writers.latest != update.writer;
         streak.pace.add(now);
         streak.writers.add(update.writer);

@@ -1,11 +1,8 @@
 //! Tells whether writes come at a storm's pace: two or more a second.
 
 use super::streak::Streak;
-use crate::loops::thresholds::{STORM_PER_SECOND, Threshold};
+use crate::loops::thresholds::{LONGEST_LEAD, STORM_PER_SECOND, Threshold, is_storm};
 use crate::util::{Span, Time};
-
-/// How many writes ahead of that pace count, which lets a storm come in bursts.
-const LONGEST_LEAD: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
@@ -28,8 +25,7 @@ impl Pace {
         self.streak.add(Span::secs(u32::MAX), now);
         self.lead = (self.lead + 1.0).min(LONGEST_LEAD);
         // A burst with a trickle after it has a high average too.
-        let is_at_full_pace = self.lead >= LONGEST_LEAD - 0.5
-            && self.streak.mean_gap().as_secs_f64() * STORM_PER_SECOND <= 1.0;
+        let is_at_full_pace = self.lead >= LONGEST_LEAD - 0.5 && is_storm(self.streak.mean_gap());
         if is_at_full_pace {
             self.kept_up_for = self.streak.duration();
         }
@@ -40,10 +36,6 @@ impl Pace {
         self.streak.count >= threshold.writes
             && self.kept_up_for >= threshold.lasting.max(Span::millis(1))
             && self.lead_at(now) >= 0.0
-    }
-
-    pub fn last(&self) -> Time {
-        self.streak.last
     }
 
     fn lead_at(&self, now: Time) -> f64 {

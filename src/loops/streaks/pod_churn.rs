@@ -63,22 +63,13 @@ struct LostPod {
     time: Time,
 }
 
+#[derive(Default)]
 pub struct PodChurnStreaks {
     /// By UID.
-    controllers: BoundedMap<ControllerStreak>,
+    controllers: BoundedMap<ControllerStreak, MAX_CONTROLLERS>,
     /// By namespace and name.
-    lost_pods: BoundedMap<LostPod>,
+    lost_pods: BoundedMap<LostPod, MAX_LOST_PODS>,
     nodes: LeavingNodes,
-}
-
-impl Default for PodChurnStreaks {
-    fn default() -> Self {
-        PodChurnStreaks {
-            controllers: BoundedMap::new(MAX_CONTROLLERS),
-            lost_pods: BoundedMap::new(MAX_LOST_PODS),
-            nodes: LeavingNodes::default(),
-        }
-    }
 }
 
 /// A Job's Pods are meant to end, and a Node's own are only mirrored.
@@ -154,7 +145,7 @@ impl PodChurnStreaks {
         };
         key.and_then(|key| self.controllers.get(key))
             .is_some_and(|streak| {
-                let (replaced, last) = streak.worth();
+                let (replaced, last) = streak.priority();
                 replaced >= REPLACEMENTS_OF_INTEREST
                     && now - last <= window
                     && (is_pod || object.kind != "ReplicaSet" || streak.size.is_none())
@@ -162,20 +153,16 @@ impl PodChurnStreaks {
     }
 
     fn add_pod(&mut self, write: Sighting) -> Option<PodChurn> {
-        let Observation {
-            content: pod,
-            time: now,
-            effect,
-            ..
-        } = write.observation;
+        let pod = write.observation.content;
+        let now = write.now;
         let window = write.config.loops.window;
         let key = controller_key(pod)?;
-        match effect {
+        match write.observation.effect {
             Effect::Create => {
-                let are_nodes_seen = self.nodes.are_seen(*now);
+                let are_nodes_seen = self.nodes.are_seen(now);
                 let streak = self.streak_of(key);
-                streak.creates.add(window, *now);
-                return streak.churn(are_nodes_seen, window, *now);
+                streak.creates.add(window, now);
+                return streak.churn(are_nodes_seen, window, now);
             }
             Effect::Delete | Effect::Evict => self.add_loss(key, write),
             _ if PodLoss::shows_in(pod) => self.add_loss(key, write),
@@ -185,39 +172,30 @@ impl PodChurnStreaks {
     }
 
     fn add_loss(&mut self, controller: u64, write: Sighting) {
-        let Observation {
-            object,
-            content,
-            time: now,
-            user,
-            manager,
-            ..
-        } = *write.observation;
+        let Sighting {
+            observation, now, ..
+        } = write;
+        let object = observation.object;
+        let key = digest((object.namespace, object.name));
+        let uid = digest(object.uid);
+        if self.lost_pods.get(key).is_some_and(|lost| lost.uid == uid) {
+            return;
+        }
         let pod = LostPod {
-            uid: digest(object.uid),
+            uid,
             controller,
             time: now,
         };
-        let key = digest((object.namespace, object.name));
-        let earlier = self
-            .lost_pods
-            .remove(key)
-            .filter(|earlier| earlier.uid == pod.uid);
-        let is_counted = earlier.is_some();
-        self.lost_pods
-            .entry(key, |lost| lost.time, || earlier.unwrap_or(pod));
-        if is_counted {
-            return;
-        }
+        self.lost_pods.insert(key, |lost| lost.time, pod);
 
-        let mut loss = PodLoss::of(content);
-        let effect = &write.observation.effect;
+        let mut loss = PodLoss::of(observation.content);
+        let effect = &observation.effect;
         if matches!(effect, Effect::Evict) {
             loss.evidence = Some(Evidence::Evicted);
         }
         // Only an audit log tells who has asked for it.
         let has_remover = matches!(effect, Effect::Delete | Effect::Evict)
-            && !user.is_empty()
+            && !observation.user.is_empty()
             && !write.writer.is_control_plane();
         let is_meant = loss.is_with_its_node
             || self.nodes.may_include(loss.node, now)
@@ -230,7 +208,7 @@ impl PodChurnStreaks {
         }
         streak.add_to_batch(loss.node, now);
         if has_remover {
-            streak.remover = Writer::new(user, manager);
+            streak.remover = observation.writer();
         } else if loss.evidence.is_some()
             && (!loss.component.is_empty() || !streak.last_loss.component.is_empty())
         {
@@ -242,16 +220,13 @@ impl PodChurnStreaks {
     }
 
     fn streak_of(&mut self, controller: u64) -> &mut ControllerStreak {
-        self.controllers.entry(
-            controller,
-            ControllerStreak::worth,
-            ControllerStreak::default,
-        )
+        self.controllers
+            .entry_or_default(controller, ControllerStreak::priority)
     }
 }
 
 impl ControllerStreak {
-    fn worth(&self) -> (u32, Time) {
+    fn priority(&self) -> (u32, Time) {
         (
             self.creates.count.min(self.all_losses.count),
             self.creates.last.max(self.all_losses.last),

@@ -2,7 +2,7 @@
 
 use super::detection::{Detection, Sighting};
 use super::streak::Streak;
-use crate::config::{Glob, LoopSettings};
+use crate::config::Glob;
 use crate::loops::thresholds::Run;
 use crate::loops::writer::{LastWriters, WriterKind};
 use crate::model::Pattern;
@@ -10,7 +10,7 @@ use crate::util::Time;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NameStreak {
-    creates: Streak,
+    pub creates: Streak,
     last_delete: Time,
     writers: LastWriters,
 }
@@ -25,25 +25,13 @@ fn may_be_a_replacement(create: Sighting) -> bool {
 }
 
 impl NameStreak {
-    pub fn worth(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
-        let is_live = now - self.creates.last <= config.window;
-        (
-            if is_live { self.creates.count } else { 0 },
-            self.creates.last,
-        )
-    }
-
-    pub fn is_new(&self) -> bool {
-        !self.creates.is_running()
-    }
-
     pub fn add_delete(&mut self, now: Time) {
         self.last_delete = now;
     }
 
     pub fn add_create(&mut self, create: Sighting) -> Option<Detection> {
         let config = &create.config.loops;
-        let now = create.observation.time;
+        let now = create.now;
         self.writers.add(create.writer);
         let mut threshold =
             (Run::Recreations.threshold(config)).for_people(self.writers.are_people());

@@ -10,27 +10,23 @@ use crate::util::{BoundedMap, Span, digest};
 
 const MAX_STREAKS: usize = 5_000;
 
-pub struct RepeatStreaks {
-    streaks: BoundedMap<Streak>,
-    /// How late attempts may be told of, and out of their order.
-    delay: Span,
-}
+#[derive(Default)]
+pub struct RepeatStreaks(BoundedMap<Streak, MAX_STREAKS>);
 
 fn key_of(sighting: Sighting, outcome: Outcome) -> u64 {
     digest((sighting.object, sighting.observation.user, outcome))
 }
 
 impl RepeatStreaks {
-    pub fn new(delay: Span) -> Self {
-        RepeatStreaks {
-            streaks: BoundedMap::new(MAX_STREAKS),
-            delay,
-        }
-    }
-
-    pub fn add(&mut self, sighting: Sighting, attempts: &Attempts) -> Option<Detection> {
+    /// Attempts may be told of up to `delay` late, and out of their order.
+    pub fn add(
+        &mut self,
+        sighting: Sighting,
+        attempts: &Attempts,
+        delay: Span,
+    ) -> Option<Detection> {
         let config = &sighting.config.loops;
-        let now = sighting.observation.time;
+        let now = sighting.now;
         let is_order = attempts
             .fields
             .iter()
@@ -54,30 +50,28 @@ impl RepeatStreaks {
             Some(_) => (Run::LimitedRollouts, attempts.different_writes),
         };
         let threshold = run.threshold(config);
-        let streak = self.streaks.entry(
-            key_of(sighting, attempts.outcome),
-            |streak| (now - streak.last <= threshold.longest_gap, streak.count),
-            Streak::default,
-        );
-        let mut longest_gap = threshold.longest_gap;
-        if streak.meets(&threshold) {
-            longest_gap = longest_gap.min(streak.silence(config));
-        }
+        let streak = self
+            .0
+            .entry_or_default(key_of(sighting, attempts.outcome), |streak| {
+                streak.priority(threshold.longest_gap, now)
+            });
+        let longest_gap = streak.longest_gap(&threshold, config);
         if writes > 0 {
-            streak.add_many(writes, attempts.since, longest_gap + self.delay, now);
+            streak.add_many(writes, attempts.since, longest_gap + delay, now);
         } else if now - streak.last > longest_gap {
             streak.end();
         }
-        let detection = Detection::by(sighting.writer, pattern, *streak);
-        streak
-            .meets(&threshold)
-            .then(|| detection.with_evidence(evidence))
+        streak.meets(&threshold).then(|| Detection {
+            evidence,
+            fields: attempts.fields.to_vec(),
+            ..Detection::by(sighting.writer, pattern, *streak)
+        })
     }
 
     /// A writer that gets through now and then only shares a busy object.
     pub fn note_success(&mut self, sighting: Sighting) {
-        if !self.streaks.is_empty() {
-            self.streaks.remove(key_of(sighting, Outcome::Conflict));
+        if !self.0.is_empty() {
+            self.0.remove(key_of(sighting, Outcome::Conflict));
         }
     }
 }

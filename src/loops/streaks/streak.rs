@@ -36,14 +36,23 @@ impl Streak {
 
     /// Adds an event, and returns whether the run meets the threshold.
     pub fn add_toward(&mut self, threshold: &Threshold, config: &LoopSettings, now: Time) -> bool {
-        // Once it is a loop, it ends as a loop does.
-        let longest_gap = if self.meets(threshold) {
+        self.add(self.longest_gap(threshold, config), now);
+        self.meets(threshold)
+    }
+
+    /// Once it is a loop, it ends as a loop does.
+    pub fn longest_gap(&self, threshold: &Threshold, config: &LoopSettings) -> Span {
+        if self.meets(threshold) {
             threshold.longest_gap.min(self.silence(config))
         } else {
             threshold.longest_gap
-        };
-        self.add(longest_gap, now);
-        self.meets(threshold)
+        }
+    }
+
+    /// When a table needs room, the runs that go on stay, and then the longest. The time of the last
+    /// event is left out, so that of more runs than fit the same ones stay each time.
+    pub fn priority(&self, longest_gap: Span, now: Time) -> (bool, u32) {
+        (now - self.last <= longest_gap, self.count)
     }
 
     pub fn end(&mut self) {
@@ -75,5 +84,25 @@ impl Streak {
             .times(GAPS_OF_SILENCE)
             .min(config.window)
             .max(SHORTEST_SILENCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::START;
+    use crate::util::BoundedMap;
+
+    #[test]
+    fn some_runs_keep_counting_where_more_take_turns_than_fit() {
+        let longest_gap = Span::secs(3);
+        let mut table = BoundedMap::<Streak, 64>::default();
+        for write in 0..700 {
+            let now = START + Span::millis(10 * write);
+            let key = u64::from(write % 70);
+            let streak = table.entry_or_default(key, |streak| streak.priority(longest_gap, now));
+            streak.add(longest_gap, now);
+        }
+        assert_eq!(table.values().map(|streak| streak.count).max(), Some(10));
     }
 }

@@ -16,9 +16,10 @@ use crate::util::{BoundedMap, Time, digest};
 const MAX_FIELDS: usize = 20_000;
 const MAX_OBJECTS: usize = 3_500;
 
+#[derive(Default)]
 pub struct UpdateStreaks {
-    fields: BoundedMap<FieldStreak>,
-    objects: BoundedMap<ObjectStreak>,
+    fields: BoundedMap<FieldStreak, MAX_FIELDS>,
+    objects: BoundedMap<ObjectStreak, MAX_OBJECTS>,
 }
 
 #[derive(Default)]
@@ -35,19 +36,10 @@ struct ObjectStreak {
 }
 
 impl ObjectStreak {
-    fn worth(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
+    fn priority(&self, config: &LoopSettings, now: Time) -> (u32, Time) {
         let is_live = now - self.last <= config.max_gap;
         let count = self.new_values.streak.count + self.steady_nothing.count;
         (if is_live { count } else { 0 }, self.last)
-    }
-}
-
-impl Default for UpdateStreaks {
-    fn default() -> Self {
-        UpdateStreaks {
-            fields: BoundedMap::new(MAX_FIELDS),
-            objects: BoundedMap::new(MAX_OBJECTS),
-        }
     }
 }
 
@@ -84,11 +76,7 @@ impl UpdateStreaks {
             sighting,
             old,
             changes,
-            explanation: Explanation::of_write(
-                sighting.observation.object,
-                sighting.writer,
-                sighting.config,
-            ),
+            explanation: sighting.explanation(),
             may_cause_restarts,
             id_of_manager,
         };
@@ -161,35 +149,27 @@ impl UpdateStreaks {
     }
 
     fn streak_of(&mut self, path: &Path, sighting: Sighting) -> &mut FieldStreak {
-        let observation = sighting.observation;
         // An object that is made anew starts afresh.
-        let key = digest((sighting.object, observation.object.uid, path));
-        self.fields.entry(
-            key,
-            |streak| streak.worth(&sighting.config.loops, observation.time),
-            FieldStreak::default,
-        )
+        let key = digest((sighting.object, sighting.observation.object.uid, path));
+        self.fields.entry_or_default(key, |streak| {
+            streak.priority(&sighting.config.loops, sighting.now)
+        })
     }
 
     fn record(&mut self, change: &FieldChange, update: &mut UpdateFacts) -> Recorded {
-        let Sighting {
-            observation,
-            writer,
-            config,
-            ..
-        } = update.sighting;
-        let streak = self.streak_of(&change.path, update.sighting);
+        let sighting = update.sighting;
+        let streak = self.streak_of(&change.path, sighting);
         let write = FieldWrite {
             change,
             changes: update.changes,
-            writer,
+            writer: sighting.writer,
             is_by_deploy_tool: update.is_by_deploy_tool(),
             rival: streak.is_new().then(|| update.rival_for(change)).flatten(),
             generation: update.old.generation(),
             explanation: update.explanation_of(change),
             idle_run: update.idle_run(change),
         };
-        streak.record(&write, &config.loops, observation.time)
+        streak.record(&write, &sighting.config.loops, sighting.now)
     }
 
     fn judge_object<'a>(
@@ -197,19 +177,13 @@ impl UpdateStreaks {
         new_values: &[NewValue<'a>],
         update: &UpdateFacts,
     ) -> Option<Found<'a>> {
-        let Sighting {
-            observation,
-            writer,
-            config,
-            ..
-        } = update.sighting;
-        let config = &config.loops;
-        let now = observation.time;
-        let object = self.objects.entry(
-            update.sighting.object,
-            |object| object.worth(config, now),
-            ObjectStreak::default,
-        );
+        let Sighting { writer, now, .. } = update.sighting;
+        let config = &update.sighting.config.loops;
+        let object = self
+            .objects
+            .entry_or_default(update.sighting.object, |object| {
+                object.priority(config, now)
+            });
         object.last = now;
         if update.changes.is_nothing {
             let streak = object.add_nothing(update, config, now)?;
@@ -285,13 +259,9 @@ impl ObjectStreak {
 
 impl UpdateFacts<'_, '_> {
     fn explanation_of(&self, change: &FieldChange) -> Option<Explanation> {
-        let Sighting {
-            observation,
-            writer,
-            config,
-            ..
-        } = self.sighting;
-        let of_field = Explanation::of_field(change, self.changes, observation.object, config);
+        let Sighting { writer, config, .. } = self.sighting;
+        let object = self.sighting.observation.object;
+        let of_field = Explanation::of_field(change, self.changes, object, config);
         // A removal names no manager. If the field was the control plane's, so may the write be.
         let may_be_control_plane = !writer.has_manager()
             && managed_fields::latest_owner(self.old, &change.path)
@@ -331,22 +301,11 @@ impl UpdateFacts<'_, '_> {
     }
 
     fn rival_for(&mut self, change: &FieldChange) -> Option<WriterId> {
-        let Sighting {
-            observation,
-            config,
-            ..
-        } = self.sighting;
         // Autoscalers hand a workload to each other.
         if self.changes.subresource == "scale" || change.is_removal() || change.is_held {
             return None;
         }
-        let rival = taken_back_from(
-            &change.path,
-            observation.manager,
-            [self.old, observation.content],
-            config.loops.window,
-            observation.time,
-        )?;
+        let rival = taken_back_from(&change.path, self.old, self.sighting)?;
         Some((self.id_of_manager)(&rival))
     }
 }

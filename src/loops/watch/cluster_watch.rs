@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
+use kube::api::ListParams;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,14 +18,11 @@ use super::shared::{Listeners, Shared};
 use super::states::State;
 use super::tracker::Tracker;
 use crate::config::LiveConfig;
-use crate::k8s::DUMP_PATH;
-use crate::k8s::{ApiError, Collection, Discovery, by_deadline};
+use crate::k8s::{ApiError, Collection, DUMP_PATH, Discovery, by_deadline};
 use crate::loops::coverage::{NotWatched, Watching};
-use crate::model::GroupKind;
-use crate::model::{Object, ObjectId};
+use crate::model::{GroupKind, Object, ObjectId};
 use crate::telemetry::Liveness;
 use crate::util::Time;
-use kube::api::ListParams;
 
 /// An aggregated API that hangs must not keep new kinds waiting.
 const DISCOVERY_TIME: Duration = Duration::from_secs(5);
@@ -226,12 +224,9 @@ impl ClusterWatch {
     /// A type that was asked for, and that discovery has not shown.
     pub fn unknown_target(&self) -> Option<&Target> {
         let groups = self.groups.lock();
-        let is_served = |target: &Target| {
-            let mut followed = groups.followed.values().flat_map(BTreeMap::values);
-            followed.any(|followed| target.is_of(&followed.collection))
-        };
+        let served = groups.followed.values().flat_map(BTreeMap::values);
         let mut targets = self.shared.scope.targets.iter();
-        targets.find(|target| !is_served(target))
+        targets.find(|target| !served.clone().any(|one| target.is_of(&one.collection)))
     }
 
     /// Whether every API group has answered.
@@ -371,14 +366,14 @@ impl ClusterWatch {
         if watches.is_empty() && scope.targets.is_empty() && whole.defines_apis() {
             return vec![(whole, Some(Purpose::FollowDiscovery))];
         }
-        let purpose_of = |only: Option<String>| {
-            let purpose = match only {
-                Some(_) => Purpose::NamedObject,
-                None => Purpose::Resource,
-            };
-            (WatchedResource::of(collection, only), Some(purpose))
-        };
-        watches.into_iter().map(purpose_of).collect()
+        let watches = watches.into_iter().map(|only| match only {
+            Some(_) => (
+                WatchedResource::of(collection, only),
+                Some(Purpose::NamedObject),
+            ),
+            None => (whole.clone(), Some(Purpose::Resource)),
+        });
+        watches.collect()
     }
 
     fn start(
@@ -395,27 +390,20 @@ impl ClusterWatch {
                 (self.shared.states.lock()).set(&resource.label(), State::Starting, wanted_since)
             }
         }
+        let task = purpose.map(|purpose| {
+            let name = format!("watch for loops on {}", resource.name);
+            let follower = Follower {
+                shared: self.shared.clone(),
+                collection: collection.clone(),
+                resource,
+                purpose,
+            };
+            AbortOnDropHandle::new(tokio::spawn(self.liveness.supervise(&name, follower.run())))
+        });
         Followed {
             collection: collection.clone(),
-            _task: purpose
-                .map(|purpose| self.spawn(collection.clone(), Arc::new(resource), purpose)),
+            _task: task,
         }
-    }
-
-    fn spawn(
-        &self,
-        collection: Arc<Collection>,
-        resource: Arc<WatchedResource>,
-        purpose: Purpose,
-    ) -> AbortOnDropHandle<()> {
-        let name = format!("watch for loops on {}", resource.name);
-        let follower = Follower {
-            shared: self.shared.clone(),
-            collection,
-            resource,
-            purpose,
-        };
-        AbortOnDropHandle::new(tokio::spawn(self.liveness.supervise(&name, follower.run())))
     }
 
     fn set_state(&self, label: &str, state: State) {

@@ -33,7 +33,7 @@ pub enum Purpose {
 pub struct Follower {
     pub shared: Arc<Shared>,
     pub collection: Arc<Collection>,
-    pub resource: Arc<WatchedResource>,
+    pub resource: WatchedResource,
     pub purpose: Purpose,
 }
 

@@ -16,13 +16,8 @@ struct RecentObject {
     generation: i64,
 }
 
-pub struct RecentObjects(BoundedMap<RecentObject>);
-
-impl Default for RecentObjects {
-    fn default() -> Self {
-        RecentObjects(BoundedMap::new(MAX_OBJECTS))
-    }
-}
+#[derive(Default)]
+pub struct RecentObjects(BoundedMap<RecentObject, MAX_OBJECTS>);
 
 fn metadata_bytes(object: &Object) -> usize {
     let parts = [object.annotations, object.labels, object.managed_fields];
@@ -46,17 +41,12 @@ impl RecentObjects {
 
     /// Returns the object's latest versions, this one included.
     pub fn add(&mut self, key: u64, content: &Object, is_whole: bool, now: Time) -> Streak {
-        let object = self.0.entry(
-            key,
-            |object| {
-                (
-                    now - object.versions.last <= LONGEST_GAP,
-                    object.versions.count,
-                    object.versions.last,
-                )
-            },
-            RecentObject::default,
-        );
+        let object = (self.0).entry_or_default(key, |object| {
+            (
+                object.versions.priority(LONGEST_GAP, now),
+                object.versions.last,
+            )
+        });
         object.metadata_bytes = metadata_bytes(content);
         if is_whole {
             object.whole_bytes = Some(content.root.raw().len());

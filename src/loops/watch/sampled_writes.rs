@@ -45,18 +45,10 @@ impl Sender {
     }
 }
 
+#[derive(Default)]
 pub struct SampledWrites {
     recent: VecDeque<Sampled>,
-    senders: BoundedMap<Sender>,
-}
-
-impl Default for SampledWrites {
-    fn default() -> Self {
-        SampledWrites {
-            recent: VecDeque::new(),
-            senders: BoundedMap::new(MAX_SENDERS),
-        }
-    }
+    senders: BoundedMap<Sender, MAX_SENDERS>,
 }
 
 /// Whether the request could have led to this event. A create has no name yet.

@@ -69,6 +69,7 @@ impl Question {
     }
 }
 
+#[derive(Default)]
 pub struct Sampling {
     /// By the key of an object, of a kind, or of anything else.
     questions: HashMap<u64, Question>,
@@ -76,18 +77,6 @@ pub struct Sampling {
     last_sample: Time,
     budget: TokenBucket,
     aimed_budget: TokenBucket,
-}
-
-impl Default for Sampling {
-    fn default() -> Self {
-        Sampling {
-            questions: HashMap::default(),
-            next_random: Time::EPOCH,
-            last_sample: Time::EPOCH,
-            budget: TokenBucket::full(Time::EPOCH),
-            aimed_budget: TokenBucket::full(Time::EPOCH),
-        }
-    }
 }
 
 impl Sampling {

@@ -37,7 +37,7 @@ impl State {
     }
 }
 
-struct Entry {
+struct Status {
     state: State,
     since: Time,
     /// The longest failure that is over, and its cause.
@@ -49,14 +49,14 @@ struct Entry {
 /// By resource, or by API group where discovery has failed.
 #[derive(Default)]
 pub struct States {
-    by_label: BTreeMap<String, Entry>,
+    by_label: BTreeMap<String, Status>,
     has_ever_watched: bool,
 }
 
 impl States {
     pub fn set(&mut self, label: &str, state: State, now: Time) {
         self.has_ever_watched |= state.is_watching();
-        let entry = self.by_label.entry(label.to_owned()).or_insert(Entry {
+        let status = self.by_label.entry(label.to_owned()).or_insert(Status {
             state: State::Starting,
             since: now,
             outage: None,
@@ -64,18 +64,18 @@ impl States {
             first_opened: None,
         });
         if state.is_watching() || state == State::Absent {
-            entry.first_opened.get_or_insert(now);
+            status.first_opened.get_or_insert(now);
         }
-        match (&entry.state, &state) {
+        match (&status.state, &state) {
             (State::Failed(_), State::Failed(_)) => {}
             (State::Failed(cause), _) => {
-                let outage = Some((now - entry.since, cause.clone()));
-                entry.outage = entry.outage.take().max(outage);
-                entry.since = now;
+                let outage = Some((now - status.since, cause.clone()));
+                status.outage = status.outage.take().max(outage);
+                status.since = now;
             }
-            _ => entry.since = now,
+            _ => status.since = now,
         }
-        entry.state = state;
+        status.state = state;
     }
 
     pub fn remove(&mut self, label: &str) {
@@ -83,37 +83,38 @@ impl States {
     }
 
     pub fn is_watching(&self, label: &str) -> bool {
-        let entry = self.by_label.get(label);
-        entry.is_some_and(|entry| entry.state.is_watching())
+        let status = self.by_label.get(label);
+        status.is_some_and(|status| status.state.is_watching())
     }
 
     pub fn watched(&self) -> impl Iterator<Item = &str> {
         let watched = self
             .by_label
             .iter()
-            .filter(|(_, entry)| entry.state.is_watching());
+            .filter(|(_, status)| status.state.is_watching());
         watched.map(|(label, _)| label.as_str())
     }
 
     pub fn have_started(&self) -> bool {
         self.by_label
             .values()
-            .all(|entry| entry.state != State::Starting)
+            .all(|status| status.state != State::Starting)
     }
 
     /// Whether trying again could not help: all that was asked for is forbidden, and always was.
     /// An API server that restarts refuses everyone for a moment.
     pub fn is_hopeless(&self) -> bool {
         let forbidden = State::Failed(NotWatched::NO_PERMISSION.to_owned());
-        let mut states = self.by_label.values().map(|entry| &entry.state);
+        let mut states = self.by_label.values().map(|status| &status.state);
         !self.has_ever_watched
             && states.all(|state| *state == forbidden || *state == State::Excluded)
     }
 
     pub fn not_watched(&self) -> Vec<NotWatched> {
-        let not_watched = |(label, entry): (&String, &Entry)| {
-            let cause = match &entry.state {
-                State::Watching => return None,
+        let mut all = Vec::new();
+        for (label, status) in &self.by_label {
+            let cause = match &status.state {
+                State::Watching => continue,
                 State::Starting => NotWatched::STARTING.to_owned(),
                 State::WatchingOnly(namespace) => {
                     format!("no permission outside the namespace {namespace}")
@@ -122,29 +123,31 @@ impl States {
                 State::Excluded => NotWatched::EXCLUDED.to_owned(),
                 State::Failed(cause) => cause.clone(),
             };
-            Some(NotWatched::new(label, cause))
-        };
-        self.by_label.iter().filter_map(not_watched).collect()
+            all.push(NotWatched::new(label, cause));
+        }
+        all
     }
 
     /// What is watched now, and was not all the time.
     pub fn outages(&self) -> Vec<NotWatched> {
-        let outage = |(label, entry): (&String, &Entry)| {
-            let (lasted, cause) = entry.outage.as_ref()?;
-            let is_worth_telling = entry.state == State::Watching && *lasted >= NOTICEABLE;
-            is_worth_telling.then(|| NotWatched::new(label, format!("for a while, {cause}")))
-        };
-        let mut all: Vec<NotWatched> = self.by_label.iter().filter_map(outage).collect();
+        let mut all = Vec::new();
+        for (label, status) in &self.by_label {
+            if let Some((lasted, cause)) = &status.outage
+                && status.state == State::Watching
+                && *lasted >= NOTICEABLE
+            {
+                all.push(NotWatched::new(label, format!("for a while, {cause}")));
+            }
+        }
 
-        let delays = self.by_label.iter().filter_map(|(label, entry)| {
-            let delay = entry.first_opened? - entry.wanted_since;
+        let delays = self.by_label.iter().filter_map(|(label, status)| {
+            let delay = status.first_opened? - status.wanted_since;
             (delay >= LATE).then_some((label, delay))
         });
-        let longest = delays.clone().map(|(_, delay)| delay.rounded()).max();
-        all.extend(longest.into_iter().flat_map(|longest| {
+        if let Some(longest) = delays.clone().map(|(_, delay)| delay.rounded()).max() {
             let cause = format!("for up to {longest} at the start, while watches were opening");
-            (delays.clone()).map(move |(label, _)| NotWatched::new(label, cause.clone()))
-        }));
+            all.extend(delays.map(|(label, _)| NotWatched::new(label, cause.clone())));
+        }
         all
     }
 }

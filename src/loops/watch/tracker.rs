@@ -1,7 +1,6 @@
 //! Turns watch events into observations. It does no I/O, and is told the time.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -17,7 +16,7 @@ use crate::loops::classify::{Changes, Update, changes_between};
 use crate::loops::detector::Detector;
 use crate::loops::observation::{Effect, Observation};
 use crate::loops::streaks::Streak;
-use crate::loops::versions::{LastVersions, NewVersion};
+use crate::loops::versions::LastVersions;
 use crate::loops::writer::Writer;
 use crate::model::{Object, ObjectId, held_values, managed_fields};
 use crate::util::{Span, Time, digest};
@@ -67,9 +66,9 @@ pub struct Tracker {
     last_sweep: Time,
 }
 
-/// What one event is looked at with.
-struct Taking<'a> {
-    resource: &'a Arc<WatchedResource>,
+/// One event, and what it is looked at with.
+struct Arrival<'a> {
+    resource: &'a WatchedResource,
     event_type: EventType,
     new: &'a Object<'a>,
     object: ObjectId<'a>,
@@ -107,7 +106,7 @@ impl Tracker {
     /// `show` is told of each write, except those of Events.
     pub fn take(
         &mut self,
-        resource: &Arc<WatchedResource>,
+        resource: &WatchedResource,
         event: WatchEvent,
         detector: &mut Detector,
         config: &Config,
@@ -116,8 +115,8 @@ impl Tracker {
     ) -> Next {
         self.sweep(config, now);
         let new = &event.object();
-        let [namespace, name, uid] = [new.namespace, new.name, new.uid].map(Node::text);
-        let taking = Taking {
+        let (namespace, name, uid) = (new.namespace.text(), new.name.text(), new.uid.text());
+        let arrival = Arrival {
             resource,
             event_type: event.event_type,
             new,
@@ -125,11 +124,11 @@ impl Tracker {
             config,
             now,
         };
-        let key = taking.object.key();
+        let key = arrival.object.key();
         let is_whole = self.detail_of(resource) == Detail::Whole;
-        let is_of_interest = self.is_of_interest(&taking, detector);
+        let is_of_interest = self.is_of_interest(&arrival, detector);
         let is_updated = is_of_interest && event.event_type == EventType::Modified;
-        if (is_updated || self.is_one_of_many_additions(&taking, is_of_interest))
+        if (is_updated || self.is_one_of_many_additions(&arrival, is_of_interest))
             && !self.is_always_whole(resource)
             && self.choice_of(resource).note_interest(now)
         {
@@ -138,7 +137,7 @@ impl Tracker {
 
         let mut next = Next::GoOn;
         let was_compared =
-            self.is_write(&taking) && self.observe(&taking, is_whole, detector, show);
+            self.is_write(&arrival) && self.observe(&arrival, is_whole, detector, show);
         if is_updated && is_whole {
             let choice = self.choice_of(resource);
             let listed = choice.add_update(was_compared, VERSIONS_BYTES / 2, now);
@@ -160,13 +159,9 @@ impl Tracker {
         if event.event_type == EventType::Deleted || !is_whole {
             self.versions.take(key);
         } else if (is_of_interest || kept.is_some()) && !is_behind_list {
-            let version = NewVersion {
-                key,
-                group: digest(&resource.name),
-                is_wanted: resource.only.is_some() || detector.ledger.has_object(key),
-                document: event.into_document(),
-            };
-            self.versions.put(version, now);
+            let version = self.versions.put(key, event.into_document(), now);
+            version.group = digest(&resource.name);
+            version.is_wanted = resource.only.is_some() || detector.ledger.has_object(key);
         }
         next
     }
@@ -179,16 +174,7 @@ impl Tracker {
         if self.versions.get(key).is_none()
             && let Ok(document) = WatchEvent::document_of(object)
         {
-            let group = digest(&resource.name);
-            self.versions.put(
-                NewVersion {
-                    key,
-                    group,
-                    document,
-                    is_wanted: false,
-                },
-                now,
-            );
+            self.versions.put(key, document, now).group = digest(&resource.name);
         }
     }
 
@@ -214,10 +200,9 @@ impl Tracker {
     fn sweep(&mut self, config: &Config, now: Time) {
         if now - self.last_sweep >= BETWEEN_SWEEPS {
             self.last_sweep = now;
-            self.versions
-                .forget_written_before(now.before(config.loops.window));
-            self.recent
-                .forget_written_before(now.before(config.loops.window));
+            let oldest = now.before(config.loops.window);
+            self.versions.forget_written_before(oldest);
+            self.recent.forget_written_before(oldest);
         }
     }
 
@@ -226,27 +211,27 @@ impl Tracker {
     }
 
     /// Metadata shows neither the size of a created object nor the reason of an Event.
-    fn is_one_of_many_additions(&mut self, taking: &Taking, is_of_interest: bool) -> bool {
-        let is_addition = match taking.event_type {
-            EventType::Added => is_of_interest || taking.resource.is_events(),
-            EventType::Modified => taking.resource.is_events(),
+    fn is_one_of_many_additions(&mut self, arrival: &Arrival, is_of_interest: bool) -> bool {
+        let is_addition = match arrival.event_type {
+            EventType::Added => is_of_interest || arrival.resource.is_events(),
+            EventType::Modified => arrival.resource.is_events(),
             EventType::Deleted | EventType::Bookmark => false,
         };
         is_addition
             && self.measurement.is_some()
-            && (self.choice_of(taking.resource)).are_additions_many(taking.now)
+            && (self.choice_of(arrival.resource)).are_additions_many(arrival.now)
     }
 
     /// What only the control plane writes is no loop, and is not worth comparing.
-    fn is_of_interest(&self, taking: &Taking, detector: &Detector) -> bool {
-        let Taking {
+    fn is_of_interest(&self, arrival: &Arrival, detector: &Detector) -> bool {
+        let Arrival {
             resource,
             new,
             object,
             config,
             now,
             ..
-        } = *taking;
+        } = *arrival;
         let mut newest = managed_fields::newest_entries(new).peekable();
         let is_only_control_plane = newest.peek().is_some()
             && newest.all(|entry| {
@@ -265,41 +250,41 @@ impl Tracker {
     }
 
     /// The watch of a named object starts with that as it is, which is no write.
-    fn is_write(&self, taking: &Taking) -> bool {
-        if taking.event_type != EventType::Added || taking.resource.only.is_none() {
+    fn is_write(&self, arrival: &Arrival) -> bool {
+        if arrival.event_type != EventType::Added || arrival.resource.only.is_none() {
             return true;
         }
-        let created = taking.new.root.get("metadata").get("creationTimestamp");
+        let created = arrival.new.root.get("metadata").get("creationTimestamp");
         let kept = self
             .versions
-            .get(taking.object.key())
+            .get(arrival.object.key())
             .map(WatchEvent::object_in);
         serde_json::from_str::<Time>(created.raw()).is_ok_and(|created| created >= self.started)
-            && kept.is_none_or(|kept| kept.uid.text() != taking.object.uid)
+            && kept.is_none_or(|kept| kept.uid.text() != arrival.object.uid)
     }
 
     /// Returns whether it had an earlier version to compare with.
     fn observe(
         &mut self,
-        taking: &Taking,
+        arrival: &Arrival,
         is_whole: bool,
         detector: &mut Detector,
         show: impl FnOnce(&ObjectWrite),
     ) -> bool {
-        let Taking {
+        let Arrival {
             resource,
             event_type,
             new,
             object,
             config,
             now,
-        } = *taking;
+        } = *arrival;
         if resource.is_events() {
             let manager = likely_manager(new, config);
             if event_type == EventType::Added {
                 detector.observe_event(object, &manager, config, now);
             }
-            self.measure(taking, &manager, is_whole, None);
+            self.measure(arrival, &manager, is_whole, None);
             return false;
         }
         let versions = self.recent.add(object.key(), new, is_whole, now);
@@ -310,12 +295,12 @@ impl Tracker {
             .map(WatchEvent::object_in);
         let (manager, achieves_nothing) = match old {
             Some(old) if old.is_older_than(new) => {
-                let (manager, achieves_nothing) = compare(taking, &old, versions, detector, show);
+                let (manager, achieves_nothing) = compare(arrival, &old, versions, detector, show);
                 (manager, Some(achieves_nothing))
             }
-            _ => (observe_alone(taking, versions, detector, show), None),
+            _ => (observe_alone(arrival, versions, detector, show), None),
         };
-        if let Some(user) = self.measure(taking, &manager, is_whole, achieves_nothing) {
+        if let Some(user) = self.measure(arrival, &manager, is_whole, achieves_nothing) {
             let writer = Writer::new(&user, &manager);
             detector.ledger.add_sampled_writer(object, &writer, now);
         }
@@ -328,38 +313,39 @@ impl Tracker {
     /// Returns the write's user, if that was sampled.
     fn measure(
         &mut self,
-        taking: &Taking,
+        arrival: &Arrival,
         manager: &str,
         is_whole: bool,
         achieves_nothing: Option<bool>,
     ) -> Option<String> {
         let measurement = self.measurement.as_mut()?;
-        let resource = &taking.resource.name;
-        let is_delete = taking.event_type == EventType::Deleted;
-        let seen = taking.new.root.raw().len();
+        let resource = &arrival.resource.name;
+        let is_delete = arrival.event_type == EventType::Deleted;
+        let seen = arrival.new.root.raw().len();
         let bytes = if is_delete {
             0
         } else if is_whole {
             seen
         } else {
             let mean = measurement.mean_object_bytes.get(resource).copied();
-            let likely = self.recent.whole_bytes(taking.object.key()).or(mean);
+            let likely = self.recent.whole_bytes(arrival.object.key()).or(mean);
             likely.unwrap_or(0).max(seen)
         };
         let write = StoredWrite {
             resource,
-            object: taking.object,
+            object: arrival.object,
             user: "",
             manager: if is_delete { "" } else { manager },
             bytes,
             achieves_nothing,
-            event: (is_whole && !is_delete && taking.object.is_event()).then_some(taking.new.root),
+            event: (is_whole && !is_delete && arrival.object.is_event())
+                .then_some(arrival.new.root),
         };
-        measurement.add_write(write, taking.event_type, taking.now)
+        measurement.add_write(write, arrival.event_type, arrival.now)
     }
 }
 
-impl<'a> Taking<'a> {
+impl<'a> Arrival<'a> {
     fn write(&self, manager: &'a str) -> ObjectWrite<'a> {
         ObjectWrite {
             content: self.new,
@@ -397,31 +383,31 @@ fn likely_manager<'a>(object: &Object<'a>, config: &Config) -> Cow<'a, str> {
 
 /// A write with no earlier version to compare with. Returns its field manager.
 fn observe_alone(
-    taking: &Taking,
+    arrival: &Arrival,
     versions: Streak,
     detector: &mut Detector,
     show: impl FnOnce(&ObjectWrite),
 ) -> String {
-    let Taking { new, config, .. } = *taking;
-    let (effect, manager) = match taking.event_type {
+    let Arrival { new, config, .. } = *arrival;
+    let (effect, manager) = match arrival.event_type {
         EventType::Added => (Effect::Create, new.managers().next().unwrap_or_default()),
         EventType::Deleted => (Effect::Delete, Cow::Borrowed("")),
         _ => (Effect::Unsampled { versions }, likely_manager(new, config)),
     };
-    show(&taking.write(&manager));
-    detector.observe(&taking.observation(&manager, effect), config);
+    show(&arrival.write(&manager));
+    detector.observe(&arrival.observation(&manager, effect), config);
     manager.into_owned()
 }
 
 /// Returns the write's field manager, and whether it achieves nothing.
 fn compare(
-    taking: &Taking,
+    arrival: &Arrival,
     old: &Object,
     versions: Streak,
     detector: &mut Detector,
     show: impl FnOnce(&ObjectWrite),
 ) -> (String, bool) {
-    let new = taking.new;
+    let new = arrival.new;
     let differences = changes_between(old, new);
     let entry = managed_fields::writers_entry(old, new, &differences);
     let [mut manager, mut subresource] = entry
@@ -435,14 +421,14 @@ fn compare(
         subresource = "status".into();
     }
     let update = Update {
-        object: taking.object,
+        object: arrival.object,
         old,
         new,
         subresource: &subresource,
         is_stored: &|_| true,
-        time: taking.now,
+        time: arrival.now,
     };
-    let changes = update.classify(&differences, taking.config);
+    let changes = update.classify(&differences, arrival.config);
     // A held write leaves `managedFields` as it was, where its field still has its owner.
     if let Some(held) = changes
         .fields
@@ -455,14 +441,14 @@ fn compare(
         old,
         changes: &changes,
     };
-    detector.observe(&taking.observation(&manager, effect), taking.config);
+    detector.observe(&arrival.observation(&manager, effect), arrival.config);
     show(&ObjectWrite {
         differences: &differences,
         changes: Some(&changes),
-        may_be_looping: detector.ledger.has_object(taking.object.key())
+        may_be_looping: detector.ledger.has_object(arrival.object.key())
             || changes.noise.is_some()
             || versions.count > VERSIONS_OF_ORDINARY_WORK,
-        ..taking.write(&manager)
+        ..arrival.write(&manager)
     });
     (manager.into_owned(), changes.achieves_nothing())
 }

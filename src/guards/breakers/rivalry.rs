@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::step::Step;
 use crate::loops::WriterId;
 
-const MAX_TURNS: usize = 24;
+const MAX_REPLACEMENTS: usize = 24;
 const UNDOS_OF_A_RIVAL: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,18 +19,18 @@ pub enum Relation {
 }
 
 /// A step that replaced what the step before it had set.
-struct Turn {
+struct Replacement {
     writer: WriterId,
     undoes_itself: bool,
 }
 
 #[derive(Default)]
-pub struct Parties {
+pub struct Rivalry {
     last: Option<Step>,
-    turns: VecDeque<Turn>,
+    replacements: VecDeque<Replacement>,
 }
 
-impl Parties {
+impl Rivalry {
     /// Returns whether the step follows the last one. Otherwise that was not stored, or the steps
     /// between the two went to another pod.
     pub fn add(&mut self, step: &Step) -> bool {
@@ -41,8 +41,8 @@ impl Parties {
         if follows && may_be_told_apart(&last) && may_be_told_apart(step) {
             let undoes_itself = !step.writer.is_known_to_differ(last.writer);
             let is_known_by_last = undoes_itself && !step.writer.has_manager();
-            self.turns.truncate(MAX_TURNS - 1);
-            self.turns.push_front(Turn {
+            self.replacements.truncate(MAX_REPLACEMENTS - 1);
+            self.replacements.push_front(Replacement {
                 writer: if is_known_by_last {
                     last.writer
                 } else {
@@ -55,8 +55,12 @@ impl Parties {
     }
 
     pub fn relation(&self) -> Relation {
-        let undoing_itself = self.turns.iter().filter(|turn| turn.undoes_itself);
-        if self.turns.iter().any(|turn| self.is_rival(turn.writer)) {
+        let undoing_itself = self.replacements.iter().filter(|one| one.undoes_itself);
+        if self
+            .replacements
+            .iter()
+            .any(|one| self.is_rival(one.writer))
+        {
             Relation::Rivals
         } else if are_several(undoing_itself) {
             Relation::TakingTurns
@@ -66,8 +70,9 @@ impl Parties {
     }
 
     fn is_rival(&self, writer: WriterId) -> bool {
-        let turns = (self.turns.iter()).filter(|turn| !turn.writer.is_known_to_differ(writer));
-        let (own, of_others): (Vec<_>, Vec<_>) = turns.partition(|turn| turn.undoes_itself);
+        let replacements =
+            (self.replacements.iter()).filter(|one| !one.writer.is_known_to_differ(writer));
+        let (own, of_others): (Vec<_>, Vec<_>) = replacements.partition(|one| one.undoes_itself);
         of_others.len() >= UNDOS_OF_A_RIVAL * (1 + own.len())
     }
 }
@@ -77,10 +82,10 @@ fn may_be_told_apart(step: &Step) -> bool {
     !step.writer.is_unknown() || step.is_removal()
 }
 
-fn are_several<'a>(turns: impl Iterator<Item = &'a Turn> + Clone) -> bool {
-    let others = turns.clone();
-    turns.into_iter().any(|turn| {
+fn are_several<'a>(replacements: impl Iterator<Item = &'a Replacement> + Clone) -> bool {
+    let others = replacements.clone();
+    replacements.into_iter().any(|one| {
         let mut others = others.clone();
-        others.any(|other| other.writer.is_known_to_differ(turn.writer))
+        others.any(|other| other.writer.is_known_to_differ(one.writer))
     })
 }
