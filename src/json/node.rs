@@ -293,8 +293,11 @@ impl<'a> Member<'a> {
         match self.extent.key() {
             Some(length) if length != key.len() => false,
             Some(_) => {
-                let from_key = self.object.as_bytes().get(self.at + 2..);
-                from_key.is_some_and(|text| text.starts_with(key.as_bytes()))
+                let own = self
+                    .object
+                    .as_bytes()
+                    .get(self.at + 2..self.at + 2 + key.len());
+                own.is_some_and(|own| are_equal(own, key.as_bytes()))
             }
             None => self.has_escaped_key(key),
         }
@@ -331,6 +334,22 @@ impl<'a> Member<'a> {
             .get(self.at + start..self.at + end)
             .unwrap_or_default()
     }
+}
+
+/// For two keys of one length. Most are so short that a call of `memcmp` costs more than comparing them.
+#[inline(always)]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    match other.len() {
+        4..=8 => have_same_ends::<4>(one, other),
+        9..=16 => have_same_ends::<8>(one, other),
+        _ => one == other,
+    }
+}
+
+#[inline(always)]
+fn have_same_ends<const BYTES: usize>(one: &[u8], other: &[u8]) -> bool {
+    one.first_chunk::<BYTES>() == other.first_chunk()
+        && one.last_chunk::<BYTES>() == other.last_chunk()
 }
 
 /// The quoted key and the value.

@@ -225,3 +225,17 @@ fn tells_a_first_difference_outside_some_keys_only_if_it_is_a_changed_value() {
         assert_eq!(found, expected, "{old} {new}");
     }
 }
+
+#[test]
+fn tells_apart_keys_that_differ_in_any_one_byte() {
+    for length in 1..=20 {
+        let key = "k".repeat(length);
+        let object = document(&json!({&key: 1}));
+        assert!(object.root().get(&key).exists(), "{key}");
+        for place in 0..length {
+            let mut other = key.clone();
+            other.replace_range(place..=place, "x");
+            assert!(!object.root().get(&other).exists(), "{other}");
+        }
+    }
+}

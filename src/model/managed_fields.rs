@@ -86,6 +86,11 @@ fn renewed_entry<'a>(old: &Object<'a>, new: &Object<'a>) -> Option<Node<'a>> {
             break (former, entry);
         }
     };
+    let time = changed.get("time").raw();
+    let mut earlier = old.managed_fields.items();
+    if earlier.all(|entry| entry.get("time").raw() != time) {
+        return Some(changed);
+    }
     // An object has a few managers. The bound is for a forged one.
     let mut stamps = Vec::new();
     for entry in former.into_iter().chain(before).take(MAX_ENTRIES) {

@@ -1,6 +1,7 @@
 //! `/mutate` and `/validate`: a thin adapter between HTTP and [`Admission`].
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
@@ -59,7 +60,8 @@ impl Webhook {
     async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let deadline = started + time_allowed(request.uri().query());
-        let answer = match self.answer(phase, request, started, deadline).await {
+        // Boxed, so that its memory is free for the next review while this answer waits.
+        let answer = match Box::pin(self.answer(phase, request, started, deadline)).await {
             Ok(answer) => answer,
             Err(refusal) => {
                 let metrics = &self.admission.recorder.metrics;
@@ -73,7 +75,7 @@ impl Webhook {
         } else {
             // Sending pushes the guards' code out of the processor's caches. So the reviews that have
             // come already are judged first, which saves a tenth of the CPU in a storm.
-            tokio::task::yield_now().await;
+            let_ready_tasks_run().await;
         }
         let json = HeaderValue::from_static("application/json");
         ([(header::CONTENT_TYPE, json)], answer.review).into_response()
@@ -104,6 +106,19 @@ impl Webhook {
             delay: response.delay,
         })
     }
+}
+
+/// tokio's `yield_now` would first ask the kernel for more, which costs twice as much.
+async fn let_ready_tasks_run() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// The API server appends its deadline as `?timeout=10s`, rounded up to a whole second. The rest of
