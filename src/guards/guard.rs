@@ -100,17 +100,29 @@ impl Context<'_> {
     }
 }
 
-/// What the caches know that bears on a write. The default is what holds with no cluster.
-#[derive(Clone, Copy, Default)]
+/// What the caches know that bears on a write. The default is what holds with no cluster. What few
+/// writes need is looked up on demand.
+#[derive(Clone, Copy)]
 pub struct ClusterFacts<'a> {
     /// The quantity fields that the kind's CRD declares.
     pub schema: Option<&'a QuantityFields>,
     /// Changes can be held and applied later, which takes a cluster and `/mutate`.
     pub has_releaser: bool,
     /// A change that is held now would be found again.
-    pub is_kind_watched: bool,
+    pub is_kind_watched: &'a dyn Fn() -> bool,
     /// The object has looped while it had a misspelled quantity.
-    pub was_seen_looping: bool,
+    pub was_seen_looping: &'a dyn Fn() -> bool,
+}
+
+impl Default for ClusterFacts<'_> {
+    fn default() -> Self {
+        ClusterFacts {
+            schema: None,
+            has_releaser: false,
+            is_kind_watched: &|| false,
+            was_seen_looping: &|| false,
+        }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -105,7 +105,7 @@ pub fn review(bytes: &[u8]) {
             is_exempt: false,
             cluster: ClusterFacts {
                 has_releaser: true,
-                is_kind_watched: true,
+                is_kind_watched: &|| true,
                 ..ClusterFacts::default()
             },
             now: NOW,

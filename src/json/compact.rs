@@ -1,6 +1,8 @@
 //! The fast way through JSON as the API server writes it: with no spaces, and not very deep. It gives
 //! up on anything else, wrong text included, and leaves that to the `scan` module.
 
+use std::cell::Cell;
+
 use super::extent::Extent;
 use super::field_set;
 use super::token::{key_end, literal_end, plain_length, string_end};
@@ -10,9 +12,23 @@ use super::twin::{Repeats, Twin};
 const MAX_DEPTH: usize = 64;
 /// That of `request.object` and `request.oldObject`.
 const TWIN_DEPTH: usize = 2;
+const MAX_RESERVED: usize = 4096;
+
+thread_local! {
+    static SPARE_EXTENTS: Cell<Vec<Extent>> = const { Cell::new(Vec::new()) };
+}
+
+/// Keeps the memory for this thread's next index, which spares a review its largest allocation.
+pub fn recycle(mut extents: Vec<Extent>) {
+    if extents.capacity() <= MAX_RESERVED {
+        extents.clear();
+        SPARE_EXTENTS.set(extents);
+    }
+}
 
 pub fn index(text: &[u8]) -> Option<Vec<Extent>> {
-    let extents = Vec::with_capacity((text.len() / 12).min(4096));
+    let mut extents = SPARE_EXTENTS.take();
+    extents.reserve_exact((text.len() / 12).min(MAX_RESERVED));
     let mut scanner = Scanner {
         text,
         extents,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::compact;
 use super::extent::Extent;
 use super::field_set;
 use super::path::Step;
@@ -29,6 +30,11 @@ impl<'a> Document<'a> {
             raw: self.text.trim_ascii(),
             extents: &self.extents,
         }
+    }
+
+    /// Drops it, and makes the next [`Self::parse`] cheaper.
+    pub fn recycle(self) {
+        compact::recycle(self.extents);
     }
 
     /// Gives back the room that it was made with and does not need.

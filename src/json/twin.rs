@@ -92,8 +92,11 @@ impl Repeats {
         {
             twin.step(extents);
         }
+        if twin.at == first.at {
+            return None;
+        }
         extents.extend_from_within(first.next..twin.next);
-        Some(twin.at - first.at).filter(|bytes| *bytes > 0)
+        Some(twin.at - first.at)
     }
 }
 

@@ -68,8 +68,8 @@ impl Rig {
             cluster: ClusterFacts {
                 schema: None,
                 has_releaser: self.has_cluster && !self.is_validating_only,
-                is_kind_watched: self.is_kind_watched,
-                was_seen_looping: self.was_seen_looping,
+                is_kind_watched: &|| self.is_kind_watched,
+                was_seen_looping: &|| self.was_seen_looping,
             },
             now: self.now,
         };

@@ -230,15 +230,11 @@ impl Admission {
         } else {
             &self.dry_run_guards
         };
-        let mut schema = None;
-        let mut cluster = ClusterFacts::default();
-        if let Some(lookups) = &self.lookups {
-            schema = lookups.schema(write, kind, deadline).await;
-            cluster.has_releaser = !self.is_validating_only;
-            cluster.is_kind_watched = lookups.kinds.can_release(kind);
-            cluster.was_seen_looping =
-                is_respelling(write) || lookups.peers.leases.read().stays_respelled(&write.old);
-        }
+        let lookups = self.lookups.as_ref();
+        let schema = match lookups {
+            Some(lookups) => lookups.schema(write, kind, deadline).await,
+            None => None,
+        };
         let context = Context {
             config,
             kind,
@@ -247,7 +243,11 @@ impl Admission {
             is_exempt: is_exempt(write, config),
             cluster: ClusterFacts {
                 schema: schema.as_deref(),
-                ..cluster
+                has_releaser: lookups.is_some() && !self.is_validating_only,
+                is_kind_watched: &|| lookups.is_some_and(|lookups| lookups.kinds.can_release(kind)),
+                was_seen_looping: &|| {
+                    lookups.is_some_and(|lookups| was_seen_looping(write, lookups))
+                },
             },
             rules: review.rules,
             now: Time::now(),
@@ -280,6 +280,10 @@ impl Admission {
 
 fn is_respelling(write: &Write) -> bool {
     write.field_manager.as_deref() == Some(RESPELL_MANAGER)
+}
+
+fn was_seen_looping(write: &Write, lookups: &Lookups) -> bool {
+    is_respelling(write) || lookups.peers.leases.read().stays_respelled(&write.old)
 }
 
 fn is_exempt(write: &Write, config: &Config) -> bool {

@@ -1,6 +1,6 @@
 //! Runs the guards in turn, each on what the one before it has left.
 
-use crate::guards::{Context, Guard, Guards, Outcome, Stage};
+use crate::guards::{Context, Guard, Guards, Outcome, RuleSet, Stage};
 use crate::json;
 use crate::json::{Document, Edit, Node, Path};
 use crate::model::{Action, Finding, Mode, Object, Phase, Uncertainty, Write, after_edits};
@@ -35,15 +35,16 @@ pub struct Judged {
 
 impl Judged {
     pub fn by(guards: &Guards, write: &Write, context: &Context) -> Self {
-        let is_own = guards.iter().any(|guard| guard.has_sent(write, context));
+        // churnguard always names its field manager.
+        let is_own = write.field_manager.is_some()
+            && guards.iter().any(|guard| guard.has_sent(write, context));
         let is_ordinary =
             write.subresource.is_empty() && !write.is_deleting() && !context.is_exempt && !is_own;
-        let has_a_say = |guard: &&dyn Guard| {
-            let mut rules = guard.rules().iter();
-            guard.sees_every_write() || (is_ordinary && rules.any(|rule| context.applies(*rule)))
-        };
         let mut judged = Judged::default();
-        for guard in guards.iter().filter(has_a_say) {
+        for guard in guards
+            .iter()
+            .filter(|guard| has_a_say(*guard, is_ordinary, context))
+        {
             judged.run(guard, write, context);
         }
 
@@ -97,6 +98,12 @@ impl Judged {
         }
         self.findings.append(&mut findings);
     }
+}
+
+fn has_a_say(guard: &dyn Guard, is_ordinary: bool, context: &Context) -> bool {
+    let has_a_rule =
+        context.rules == RuleSet::All || guard.rules().iter().any(|rule| context.applies(*rule));
+    (is_ordinary && has_a_rule) || guard.sees_every_write()
 }
 
 /// A patch must never make an object invalid.

@@ -101,10 +101,12 @@ impl Webhook {
             .recorder
             .metrics
             .review(phase, response.result(), started.elapsed());
-        Ok(Answer {
+        let answer = Answer {
             review: response.to_review(&write.request_uid),
             delay: response.delay,
-        })
+        };
+        review.recycle();
+        Ok(answer)
     }
 }
 

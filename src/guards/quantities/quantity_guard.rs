@@ -33,7 +33,9 @@ impl Guard for QuantityGuard {
         let changed = misspelled_in(write.old.root, write.new.root, &fields);
         // Such a loop is driven by what is stored, so any write is a chance to end it.
         let mut unchanged = Vec::new();
-        if write.old.exists() && (settings.compares_spelling || context.cluster.was_seen_looping) {
+        if write.old.exists()
+            && (settings.compares_spelling || (context.cluster.was_seen_looping)())
+        {
             let found: HashSet<_> = changed.iter().map(|quantity| &quantity.path).collect();
             unchanged = misspelled_in(Node::default(), write.new.root, &fields);
             unchanged.retain(|quantity| {
@@ -148,7 +150,8 @@ fn action_for(write: &Write, context: &Context) -> Action {
         tracing::debug!("Terraform manages the object, so its quantities are not respelled");
         return Action::Warn;
     }
-    let is_drift_worth_it = configured == QuantityAction::Patch || context.cluster.was_seen_looping;
+    let is_drift_worth_it =
+        configured == QuantityAction::Patch || (context.cluster.was_seen_looping)();
     if is_managed_by_argo_cd(write, context.config) && !is_drift_worth_it {
         tracing::debug!(
             "Argo CD manages the object and it has not looped, so its quantities are not respelled"

@@ -58,11 +58,12 @@ impl<'a> RolloutContext<'a> {
                 .iter()
                 .any(|spec| spec.get("paused").is_true());
         let refuses = config.action == RolloutAction::Reject || !context.cluster.has_releaser;
+        let may_be_a_restart = *change != TemplateChange::Other;
         RolloutContext {
             config,
             templates,
             rule: RESTART_TRIGGER,
-            holds: !refuses && context.cluster.is_kind_watched,
+            holds: !refuses && may_be_a_restart && (context.cluster.is_kind_watched)(),
             refuses,
             is_exempt: context.is_exempt || is_paused,
             author: context.author.get(),
