@@ -25,6 +25,11 @@ async fn the_chart_guards_real_pods_from_install_to_uninstall() {
         first.matches("is in dry-run mode").count() == 2 && !first.contains("warning"),
         "{first}"
     );
+    // `helm --wait` waits for the pods, and kube-proxy follows a moment later.
+    until("the Service leads to a pod", async || {
+        node.api.create_dry_run(&deployment("idle")).await.code == 201
+    })
+    .await;
 
     an_upgrade_fails_no_write_and_its_mode_is_in_force(&node).await;
     a_healthy_helm_install_settles(&node).await;
